@@ -1,0 +1,161 @@
+// The module's exports. Numbers that are not small integers come and go through this thread's slot.
+import { nowUs } from "./arithmetic";
+import { blank, find, isBlank } from "./clients";
+import { charge, decide } from "./decide";
+import { clientCount, Sweep, sweep } from "./eviction";
+import { shardsEnd } from "./key";
+import { Choice, Client, ExtraFlag, Header, LONG_AGO, Meta, Operation, Outcome, Shard, Slot } from "./layout";
+import { lock, lockIfShared, tryLock } from "./lock";
+import { getF64, getI32, putByte, putF64, putI32, SHARED, SLOT } from "./machine";
+import { refresh } from "./migrate";
+import { assign, operate } from "./operations";
+import { replaceDefault } from "./policies";
+import { hasExtraFlag, setFlag } from "./record";
+import { startTable } from "./table";
+import { commit, rollBack } from "./transaction";
+import { describe } from "./usage";
+
+export { clientCount, commit, rollBack };
+
+const enum Upkeep {
+  Records = 16,
+  /** Calls until the next step, after one that found idle clients and after one that did not. */
+  SoonCalls = 4,
+  LaterCalls = 512,
+}
+
+let callsUntilUpkeep: i32 = 0;
+let upkeepShard: i32 = 0;
+
+function upkeep(): void {
+  upkeepShard =
+    upkeepShard && upkeepShard + Shard.Bytes < shardsEnd() ? upkeepShard + Shard.Bytes : Header.Shards;
+  callsUntilUpkeep = Upkeep.LaterCalls;
+  if (SHARED && !tryLock(upkeepShard + Shard.Lock)) return;
+  if (sweep(upkeepShard, Upkeep.Records, Sweep.Gentle)) callsUntilUpkeep = Upkeep.SoonCalls;
+  if (SHARED) commit(0);
+}
+
+/** Takes in the clock reading, and gives eviction its share of `calls`. Holds no lock before or after. @inline */
+function begin(calls: i32): void {
+  const readingUs: f64 = Math.floor(getF64(SLOT + Slot.ReadingMs) * 1000 + 0.5);
+  if (readingUs > nowUs()) putF64(SLOT + Slot.NowUs, readingUs);
+  if (SHARED && getI32(Header.SharesTime)) {
+    // A lost race only forgets a reading; no client's time can go back for it.
+    if (nowUs() > getF64(Header.LatestUs)) putF64(Header.LatestUs, nowUs());
+    else putF64(SLOT + Slot.NowUs, getF64(Header.LatestUs));
+  }
+  callsUntilUpkeep -= calls;
+  if (callsUntilUpkeep < 0) upkeep();
+}
+
+export function tick(calls: i32): void {
+  begin(calls);
+}
+
+/** @inline */
+function count(outcome: i32): void {
+  const tally: i32 = SLOT + Slot.Tallies + (outcome << 3);
+  putF64(tally, getF64(tally) + 1);
+}
+
+/** `allow`, on a locked record. */
+function admit(record: i32): i32 {
+  let outcome: i32 = Outcome.Capacity;
+  if (hasExtraFlag(record, ExtraFlag.Vacant)) {
+    outcome = run(record, Operation.Consume);
+  } else if (refresh(record)) {
+    outcome = decide(record);
+    if (outcome === Outcome.Allowed && getF64(SLOT + Slot.Amount) > 0) charge(record, 0);
+  }
+  if (SHARED) commit(0);
+  count(outcome);
+  return outcome;
+}
+
+function run(record: i32, operation: i32): i32 {
+  putI32(SLOT + Slot.Record, record);
+  return isBlank(record) || refresh(record) ? operate(record, operation) : Outcome.Capacity;
+}
+
+function locate(shape: i32, choice: i32): i32 {
+  const record: i32 = find(shape);
+  if (record) return record;
+  return choice === Choice.NotAsked && getI32(Header.AsksForPolicy) ? 0 : blank(choice);
+}
+
+export function allowKey(shape: i32): i32 {
+  begin(1);
+  const record: i32 = locate(shape, Choice.NotAsked);
+  if (record) return admit(record);
+  if (SHARED) commit(0);
+  return Outcome.NeedsPolicy;
+}
+
+/** Locks a handle's record, and tells whether it is still the handle's. @inline */
+function revisit(record: i32, epoch: i32): bool {
+  if (SHARED && !tryLock(record + Client.Meta)) lock(record + Client.Meta);
+  return epoch === getI32(Header.HandleEpoch);
+}
+
+export function allowRecord(record: i32, epoch: i32): i32 {
+  begin(1);
+  if (revisit(record, epoch)) return admit(record);
+  if (SHARED) commit(0);
+  return Outcome.StaleHandle;
+}
+
+/** Decides the staged records in order, at `Slot.Cost` each unless they have costs. Unshared only. */
+export function allowBatch(length: i32, hasCosts: bool): void {
+  for (let index: i32 = 0; index < length; index++) {
+    if (hasCosts) putF64(SLOT + Slot.Cost, getF64(SLOT + Slot.BatchCosts + (index << 3)));
+    const outcome: i32 = admit(getI32(SLOT + Slot.BatchRecords + (index << 2)));
+    putByte(SLOT + Slot.BatchResults + index, outcome === Outcome.Allowed ? 1 : 0);
+  }
+}
+
+// The calls below leave their locks held, for the wrapper to read the results and then commit.
+
+export function operateOnKey(shape: i32, choice: i32, operation: i32): i32 {
+  const record: i32 = locate(shape, choice);
+  if (!record) return Outcome.NeedsPolicy;
+  if (operation < Operation.Pin) return run(record, operation);
+  const assigned: bool =
+    (isBlank(record) || refresh(record)) && assign(record, choice, operation === Operation.Pin);
+  return assigned ? Outcome.Allowed : Outcome.Capacity;
+}
+
+export function operateOnRecord(record: i32, epoch: i32, operation: i32): i32 {
+  return revisit(record, epoch) ? run(record, operation) : Outcome.StaleHandle;
+}
+
+/** Fills in the results for the client of the last operation. */
+export function describeClient(): void {
+  describe(getI32(SLOT + Slot.Record));
+}
+
+/** The record of the last operation, for a handle to keep until the epoch changes. 0 if there is none. */
+export function lendRecord(): i32 {
+  const record: i32 = getI32(SLOT + Slot.Record);
+  if (isBlank(record)) return 0;
+  setFlag(record, Meta.Handled);
+  return record;
+}
+
+/** Makes the staged policy the default in every shard at once. False at the memory cap. */
+export function setDefaultPolicy(): bool {
+  for (let shard: i32 = Header.Shards; shard < shardsEnd(); shard += Shard.Bytes) {
+    lockIfShared(shard + Shard.Lock);
+    if (!getI32(shard + Shard.Policy)) {
+      putF64(shard + Shard.FloorUs, LONG_AGO);
+      startTable(shard);
+    }
+    if (!replaceDefault(shard)) return false;
+  }
+  return true;
+}
+
+/** Evicts the idle clients among the shard's next `steps` records. */
+export function sweepShard(shard: i32, steps: i32): void {
+  sweep(shard, steps, Sweep.Thorough);
+}

@@ -1,0 +1,7 @@
+// workerd compiles no bytes at run time, and has no threads.
+// @ts-expect-error The build puts this file beside the bundle.
+import precompiled from "./headgate.wasm";
+
+export function wasmModule(): WebAssembly.Module {
+  return precompiled;
+}

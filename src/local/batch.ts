@@ -1,0 +1,44 @@
+// `allowMany` over handles: their records go to the core a block at a time.
+import { Header, Size, Slot } from "../../assembly/layout.js";
+import type { Machine } from "../engine/machine.js";
+
+let gathered = new Int32Array(Size.Batch);
+
+interface Marked {
+  readonly owner: unknown;
+  readonly record: number;
+  readonly epoch: number;
+}
+
+/** Decides nothing, and returns nothing, unless every item is a current handle of `owner`. */
+export function allowRecords(
+  machine: Machine,
+  owner: unknown,
+  items: ArrayLike<unknown>,
+  costs: number | ArrayLike<number>,
+): Uint8Array | undefined {
+  const { length } = items;
+  const epoch = machine.allWords[Header.HandleEpoch >> 2];
+  if (gathered.length < length) gathered = new Int32Array(length);
+  const records = gathered;
+  for (let index = 0; index < length; index++) {
+    const item = items[index] as Marked | undefined;
+    if (item?.owner !== owner || item === undefined || item.epoch !== epoch || item.record === 0)
+      return undefined;
+    records[index] = item.record;
+  }
+  const results = new Uint8Array(length);
+  const hasCosts = typeof costs !== "number";
+  for (let start = 0; start < length; start += Size.Batch) {
+    const count = Math.min(Size.Batch, length - start);
+    const { slotFloats, slotWords } = machine;
+    slotWords.set(records.subarray(start, start + count), Slot.BatchRecords >> 2);
+    if (hasCosts)
+      for (let index = 0; index < count; index++)
+        slotFloats[(Slot.BatchCosts >> 3) + index] = costs[start + index];
+    else slotFloats[Slot.Cost >> 3] = costs;
+    machine.core.allowBatch(count, hasCosts);
+    results.set(new Uint8Array(machine.memory.buffer, machine.slot + Slot.BatchResults, count), start);
+  }
+  return results;
+}

@@ -1,0 +1,229 @@
+// Calls into the core for one limiter. It knows nothing of waiters or listeners.
+import { Choice, Header, Limit, Operation, Outcome, Policy, Shard, Slot } from "../../assembly/layout.js";
+import { toDecision } from "../decision.js";
+import type { Machine } from "../engine/machine.js";
+import { askPolicy } from "../policy/clients.js";
+import type { ParsedPolicy } from "../policy/parse.js";
+import type { Clock, Decision, PolicyFor, Usage } from "../types.js";
+import { checkTimeMs, MAX_TIME_MS, MIN_TIME_MS } from "../validate.js";
+import { readPolicy, stageKey, stagePolicy } from "./staging.js";
+
+/** A key, and where its record was while the handle epoch had this value. */
+export interface Bookmark {
+  readonly key: string;
+  record: number;
+  epoch: number;
+}
+
+export type Target = string | Bookmark;
+
+/** The policy for a key that turns out to be new: `null` is the default, `undefined` not yet asked. */
+export type Chosen = ParsedPolicy | null | undefined;
+
+export const keyOf = (target: Target): string => (typeof target === "string" ? target : target.key);
+
+const SWEEP_RECORDS = 256;
+const KNOWN_POLICIES = 1024;
+
+export class Ledger {
+  private readonly policiesById = new Map<number, ParsedPolicy>();
+  private describedId = 0;
+  private staged: Chosen;
+
+  constructor(
+    readonly machine: Machine,
+    readonly clock: Clock,
+    readonly policyFor: PolicyFor | undefined,
+    /** That of the client last described. */
+    public policy: ParsedPolicy,
+  ) {}
+
+  readClock(): void {
+    const readingMs = this.clock.now();
+    if (!(typeof readingMs === "number" && readingMs >= MIN_TIME_MS && readingMs <= MAX_TIME_MS)) {
+      checkTimeMs("clock.now()", readingMs);
+    }
+    this.machine.slotFloats[Slot.ReadingMs >> 3] = readingMs;
+  }
+
+  /** Decides and counts, or returns an outcome above `Unavailable` having done neither. */
+  allowKey(key: string, cost: number): Outcome {
+    this.readClock();
+    const { machine } = this;
+    machine.slotFloats[Slot.Cost >> 3] = cost;
+    return machine.core.allowKey(stageKey(machine.slotWords, key));
+  }
+
+  allowRecord({ record, epoch }: Bookmark, cost: number): Outcome {
+    if (record === 0) return Outcome.StaleHandle;
+    this.readClock();
+    const { machine } = this;
+    machine.slotFloats[Slot.Cost >> 3] = cost;
+    return machine.core.allowRecord(record, epoch);
+  }
+
+  /** Brings the limiter's time up to the clock, and returns it. */
+  tick(calls = 1): number {
+    this.readClock();
+    this.advance(calls);
+    return this.float(Slot.NowUs);
+  }
+
+  protected advance(calls: number): void {
+    this.machine.core.tick(calls);
+  }
+
+  /** Runs `work` with whatever locks it takes. Where threads share the memory, it may run again, or never. */
+  transact<Result>(work: () => Result): Result | Outcome.Unavailable {
+    return work();
+  }
+
+  /** One operation at the limiter's present time. Locks stay held. */
+  operate(target: Target, operation: Operation, cost: number, argument: number, chosen: Chosen): Outcome {
+    const { machine } = this;
+    const { core, slotFloats } = machine;
+    slotFloats[Slot.Cost >> 3] = cost;
+    slotFloats[Slot.Argument >> 3] = argument;
+    const bookmark = typeof target === "string" ? undefined : target;
+    if (bookmark?.record) {
+      const outcome = core.operateOnRecord(bookmark.record, bookmark.epoch, operation);
+      if (outcome !== Outcome.StaleHandle) return outcome;
+      bookmark.record = 0;
+    }
+    if (chosen) this.stage(chosen);
+    const choice = chosen ? Choice.Staged : chosen === null ? Choice.Default : Choice.NotAsked;
+    const outcome = core.operateOnKey(stageKey(machine.slotWords, keyOf(target)), choice, operation);
+    if (bookmark && outcome !== Outcome.NeedsPolicy && operation < Operation.Reset) {
+      bookmark.epoch = machine.allWords[Header.HandleEpoch >> 2];
+      bookmark.record = core.lendRecord();
+    }
+    return outcome;
+  }
+
+  private stage(policy: ParsedPolicy): void {
+    // Two attachments in one thread use the same slot.
+    if (policy !== this.staged || this.machine.shared) stagePolicy(this.machine, policy);
+    this.staged = policy;
+  }
+
+  /** Calls the user's code, so no lock may be held. */
+  choose(target: Target): ParsedPolicy | null {
+    return askPolicy(this.policyFor, keyOf(target)) ?? null;
+  }
+
+  /** Like `choose`, but leaves `policyFor` alone for a known client. */
+  chooseIfNew(target: Target): Chosen {
+    const isNew =
+      this.policyFor && this.step(target, Operation.Peek, 0, 0, false, undefined) === Outcome.NeedsPolicy;
+    return isNew ? this.choose(target) : undefined;
+  }
+
+  /** Fills in what `decision` and `usage` read. The client's lock must still be held. */
+  describe(): void {
+    const { machine } = this;
+    machine.core.describeClient();
+    const address = machine.slotWords[Slot.Policy >> 2];
+    if (address === machine.slot + Slot.StagedPolicy) {
+      this.policy = this.staged as ParsedPolicy;
+      this.describedId = 0;
+      return;
+    }
+    const id = machine.allFloats[(address + Policy.Id) >> 3];
+    if (id === this.describedId) return;
+    if (this.policiesById.size > KNOWN_POLICIES) this.policiesById.clear();
+    this.policy = this.policiesById.get(id) ?? readPolicy(machine, address);
+    this.policiesById.set(id, this.policy);
+    this.describedId = id;
+  }
+
+  /** One whole operation at the limiter's present time. */
+  perform(
+    target: Target,
+    operation: Operation,
+    cost: number,
+    argument = 0,
+    describes = false,
+    chosen?: Chosen,
+  ): Outcome {
+    const outcome = this.step(target, operation, cost, argument, describes, chosen);
+    if (outcome !== Outcome.NeedsPolicy) return outcome;
+    return this.step(target, operation, cost, argument, describes, this.choose(target));
+  }
+
+  protected step(
+    target: Target,
+    operation: Operation,
+    cost: number,
+    argument: number,
+    describes: boolean,
+    chosen: Chosen,
+  ): Outcome {
+    const outcome = this.operate(target, operation, cost, argument, chosen);
+    if (describes && outcome !== Outcome.NeedsPolicy) this.describe();
+    return outcome;
+  }
+
+  float(offset: number): number {
+    return this.machine.slotFloats[offset >> 3];
+  }
+
+  delayUs(): number {
+    return this.float(Slot.GrantUs) - this.float(Slot.NowUs);
+  }
+
+  decision(outcome: Outcome): Decision {
+    const { slotWords, slotFloats } = this.machine;
+    const { scale, limits } = this.policy;
+    const nowUs = slotFloats[Slot.NowUs >> 3];
+    if (outcome === Outcome.Unavailable) return toDecision(outcome, nowUs, nowUs, nowUs, 0, limits, 0);
+    return toDecision(
+      outcome,
+      nowUs,
+      slotFloats[Slot.GrantUs >> 3],
+      slotFloats[Slot.WholeUs >> 3],
+      slotFloats[Slot.Remaining >> 3] / scale,
+      limits,
+      (slotWords[Slot.Blamed >> 2] - slotWords[Slot.Policy >> 2] - Policy.Limits) / Limit.Bytes,
+    );
+  }
+
+  usage(): Usage[] {
+    const { scale, limits, rules } = this.policy;
+    return limits.map((limit, index) => {
+      const used = this.float(Slot.Usage + index * 16);
+      return {
+        limit,
+        used: used / scale,
+        remaining: Math.max(0, rules[index].numbers[0] - used) / scale,
+        resetMs: (this.float(Slot.Usage + index * 16 + 8) - this.float(Slot.NowUs)) / 1000,
+      };
+    });
+  }
+
+  count(outcome: Outcome): void {
+    this.machine.slotFloats[(Slot.Tallies >> 3) + outcome]++;
+  }
+
+  setDefaultPolicy(policy: ParsedPolicy): Outcome {
+    this.stage(policy);
+    return this.transact(() => {
+      if (this.machine.core.setDefaultPolicy()) return Outcome.Allowed;
+      // Some shards may have taken it.
+      this.machine.core.rollBack(this.machine.slot, this.machine.thread);
+      return Outcome.Capacity;
+    });
+  }
+
+  /** Evicts every idle client, a few at a time so that no lock is held long. */
+  sweep(): number {
+    const before = this.float(Slot.Evictions);
+    const { machine } = this;
+    for (let index = 0; index < (machine.shared ? Shard.CountWhenShared : 1); index++) {
+      const shard = Header.Shards + index * Shard.Bytes;
+      for (let left = machine.allWords[(shard + Shard.Places) >> 2]; left > 0; left -= SWEEP_RECORDS) {
+        if (this.transact(() => machine.core.sweepShard(shard, SWEEP_RECORDS)) === Outcome.Unavailable) break;
+      }
+    }
+    return this.float(Slot.Evictions) - before;
+  }
+}

@@ -1,0 +1,401 @@
+import {
+  Header,
+  Limit,
+  LONG_AGO,
+  Operation,
+  Outcome,
+  Policy as PolicyField,
+  Slot,
+} from "../../assembly/layout.js";
+import { GUESSED_RETRY_MS, REASONS, retryAfterMs, tightest } from "../decision.js";
+import { isWasm } from "../engine/memory.js";
+import { RateLimitError } from "../errors.js";
+import { checkReport, parseRepeated } from "../policy/clients.js";
+import { parsePolicy } from "../policy/parse.js";
+import { type SharedLimiter, toShared } from "../threads/sharing.js";
+import type {
+  AttachOptions,
+  Charge,
+  Decision,
+  Key,
+  PauseOptions,
+  Policy,
+  RateLimiterOptions,
+  Reason,
+  RefundOptions,
+  ReportedUsage,
+  Reservation,
+  ReserveOptions,
+  Stats,
+  Usage,
+} from "../types.js";
+import {
+  checkCost,
+  checkKey,
+  checkMaxDelayUs,
+  checkOptions,
+  checkPauseEndMs,
+  checkTimeMs,
+  checkWhole,
+  misuse,
+  toUs,
+} from "../validate.js";
+import { BuriedReceipts, type ReceiptFields } from "../waiting/buried.js";
+import { type Store, WaitingLimiter } from "../waiting/limiter.js";
+import type { Part } from "../waiting/queue.js";
+import { allowRecords } from "./batch.js";
+import { chargeAll } from "./charges.js";
+import { ClientHandle } from "./handle.js";
+import { type Chosen, keyOf, type Ledger, type Target } from "./ledger.js";
+import { attachLedger, openLedger } from "./open.js";
+import { cancelReceipt, copyReceipt } from "./reservations.js";
+import { readStats } from "./stats.js";
+
+type Parts = readonly Part<{ limiter: RateLimiter }>[];
+
+/** How soon a waiter notices another thread's refund, reset or change of policy. */
+const SHARED_RECHECK_US = 250_000;
+const RESERVE_OPTIONS = ["maxDelayMs"];
+
+/** For calls that have no refusal to return. */
+function insist(outcome: Outcome): void {
+  if (outcome === Outcome.Capacity || outcome === Outcome.Unavailable) {
+    throw new RateLimitError("refused", REASONS[outcome] as Reason, GUESSED_RETRY_MS);
+  }
+}
+
+export class RateLimiter extends WaitingLimiter<RateLimiter> {
+  /** @internal */
+  declare readonly ledger: Ledger;
+  private buried: BuriedReceipts | undefined;
+
+  constructor(options: RateLimiterOptions);
+  /** @internal */
+  constructor(options: AttachOptions, attach: () => Ledger);
+  constructor(options: RateLimiterOptions, attach?: () => Ledger) {
+    super(options);
+    this.ledger = attach ? attach() : openLedger(options);
+  }
+
+  /** The limiter that another thread has shared. */
+  static attach(shared: SharedLimiter, options: AttachOptions = {}): RateLimiter {
+    return new RateLimiter(options, () => attachLedger(shared, options));
+  }
+
+  /** A value to post to a worker, for `RateLimiter.attach`. */
+  share(): SharedLimiter {
+    const { machine, policy, clock } = this.ledger;
+    if (!machine.shared) misuse("shared", "true for share()", false);
+    return toShared(machine.memory, policy.json, clock, machine.allWords[Header.SharesTime >> 2] === 1);
+  }
+
+  get engine(): "wasm" | "ts" {
+    return isWasm(this.ledger.machine.memory) ? "wasm" : "ts";
+  }
+
+  /** Clients held. */
+  get size(): number {
+    return this.ledger.machine.core.clientCount();
+  }
+
+  /** The limiter's time in milliseconds: the largest reading of its clock so far. */
+  now(): number {
+    return this.ledger.tick(0) / 1000;
+  }
+
+  /** Charges the cost and returns true, or charges nothing and returns false. */
+  allow(key: Key, cost = 1): boolean {
+    const outcome = this.watched ? Outcome.StaleHandle : this.ledger.allowKey(checkKey(key), checkCost(cost));
+    return outcome === Outcome.Allowed || (outcome > Outcome.Unavailable && this.consume(key, cost).allowed);
+  }
+
+  /** Like `allow`, with the details. */
+  consume(key: Key, cost = 1): Decision {
+    const target = this.start(key, cost);
+    return this.settle(target, cost, this.decide(target, Operation.Consume, cost));
+  }
+
+  /** What `consume` would decide, with nothing charged. */
+  peek(key: Key, cost = 1): Decision {
+    return this.decide(this.start(key, cost), Operation.Peek, cost);
+  }
+
+  /** Seconds until `allow` would pass: 0 if now, `Infinity` if never. */
+  retryAfter(key: Key, cost = 1): number {
+    return toUs(this.peek(key, cost).retryAfterMs) / 1e6;
+  }
+
+  /** The state of each of the client's limits. */
+  usage(key: Key): Usage[] {
+    insist(this.ledger.perform(this.start(key, 0), Operation.Peek, 0, 0, true));
+    return this.ledger.usage();
+  }
+
+  client(key: Key): ClientHandle {
+    return new ClientHandle(this, checkKey(key));
+  }
+
+  /** 1 for each call admitted and 0 for each refused, decided in order at one clock reading. */
+  allowMany(keys: ArrayLike<Key | ClientHandle>, costs: number | ArrayLike<number> = 1): Uint8Array {
+    if (typeof keys !== "object" || typeof keys?.length !== "number") misuse("keys", "an array", keys);
+    if (typeof costs !== "object") checkCost(costs);
+    else if (costs?.length !== keys.length)
+      misuse("costs", `${keys.length} long, like the keys`, costs, RangeError);
+    else for (let index = 0; index < costs.length; index++) checkCost(costs[index]);
+    const { ledger } = this;
+    ledger.tick(keys.length);
+    const batched =
+      this.watched || ledger.machine.shared ? undefined : allowRecords(ledger.machine, this, keys, costs);
+    if (batched) return batched;
+    const targets = Array.from(keys, (key) => this.target(key));
+    // Asked before anything is charged, in case it throws.
+    const chosen = targets.map((target) => ledger.chooseIfNew(target));
+    const results = new Uint8Array(targets.length);
+    for (let index = 0; index < targets.length; index++) {
+      const cost = typeof costs === "number" ? costs : costs[index];
+      results[index] = +(
+        this.record(targets[index], Operation.Consume, cost, 0, chosen[index]) === Outcome.Allowed
+      );
+    }
+    return results;
+  }
+
+  /** Charges every part, or none. */
+  allowAll(charges: readonly Charge<RateLimiter>[]): boolean {
+    return this.consumeAll(charges).allowed;
+  }
+
+  /** Like `allowAll`, with the decision of the part that must wait longest, or has the least left. */
+  consumeAll(charges: readonly Charge<RateLimiter>[]): Decision {
+    const parts = this.parts(charges);
+    const blocked = parts.some(({ queue, key, cost }) => cost > 0 && queue.lines.has(key));
+    const decision = blocked
+      ? parts.map(({ queue, key, cost }) => queue.host.limiter.peek(key, cost)).reduce(tightest)
+      : this.attempt(parts);
+    if (decision.reason) this.queue().refused(parts, decision.reason, decision.retryAfterMs);
+    return decision;
+  }
+
+  /** Grants as many as fit now of `count` items of `cost` each, and returns how many. */
+  take(key: Key, count: number, cost = 1): number {
+    checkWhole("count", count, 0);
+    const target = this.start(key, cost);
+    if (count === 0 || cost === 0) return count;
+    return this.record(target, Operation.Take, cost, count) === Outcome.Allowed
+      ? this.ledger.float(Slot.Argument)
+      : 0;
+  }
+
+  /** Charges the cost at the earliest time that it fits, and tells how far off that is. */
+  reserve(key: Key, cost = 1, options?: ReserveOptions): Reservation {
+    const maxDelayUs =
+      options === undefined
+        ? Infinity
+        : checkMaxDelayUs(checkOptions("reserve", options, RESERVE_OPTIONS).maxDelayMs);
+    const target = this.start(key, cost);
+    const outcome = this.record(target, Operation.Reserve, cost, maxDelayUs);
+    const ok = outcome === Outcome.Allowed;
+    const delayUs = this.ledger.delayUs();
+    let receipt = ok && cost > 0 ? copyReceipt(this.ledger) : undefined;
+    return {
+      ok,
+      delayMs: ok ? delayUs / 1000 : retryAfterMs(outcome, delayUs),
+      reason: REASONS[outcome],
+      cancel: () => {
+        const held = receipt;
+        receipt = undefined;
+        if (held) this.cancel(target, held);
+      },
+    };
+  }
+
+  /** Charges the cost whatever the limits say, as when an estimate proves too low. */
+  charge(key: Key, cost = 1): void {
+    insist(this.ledger.perform(this.start(key, cost), Operation.Charge, cost));
+  }
+
+  /** Gives back units that were charged. Use never falls below zero. */
+  refund(key: Key, cost = 1, options: RefundOptions = {}): void {
+    const { chargedAtMs } = checkOptions("refund", options, ["chargedAtMs"]);
+    const chargedUs = chargedAtMs === undefined ? LONG_AGO : toUs(checkTimeMs("chargedAtMs", chargedAtMs));
+    this.relieve(this.start(key, cost), Operation.Refund, cost, chargedUs, null);
+  }
+
+  /** Refuses the client for a time, as after a 429 or a ban. It never shortens an earlier pause. */
+  pause(key: Key, options: PauseOptions): void {
+    const target = this.start(key, 0);
+    const untilUs = toUs(checkPauseEndMs(options, this.ledger.float(Slot.NowUs) / 1000));
+    insist(this.ledger.perform(target, Operation.Pause, 0, untilUs));
+  }
+
+  /** Raises one limit's use to what a server reports. It never lowers it, as requests may be in flight. */
+  adoptUsage(key: Key, report: ReportedUsage): void {
+    const { ledger } = this;
+    const target = this.start(key, 0);
+    const chosen = ledger.chooseIfNew(target);
+    // One transaction, so that the policy cannot change between finding the limit and charging it.
+    const outcome = ledger.transact(() => {
+      if (ledger.operate(target, Operation.Peek, 0, 0, chosen ?? null) !== Outcome.Allowed)
+        return Outcome.Capacity;
+      ledger.describe();
+      const [index, used] = checkReport(report, ledger.policy.limits);
+      return ledger.operate(
+        target,
+        Operation.Adopt,
+        used,
+        PolicyField.Limits + index * Limit.Bytes,
+        chosen ?? null,
+      );
+    });
+    insist(outcome);
+  }
+
+  /** Changes the policy of every client that has none of its own, keeping what they have used. */
+  setPolicy(policy: Policy): void {
+    const parsed = parsePolicy(policy);
+    // Old policies are freed as upkeep moves idle clients off them, so a change pays for some.
+    this.ledger.tick(1024);
+    insist(this.ledger.setDefaultPolicy(parsed));
+    this.waiters?.replan();
+  }
+
+  /** Gives a client a policy of its own, or with `undefined` takes it away. It keeps what it has used. */
+  setClientPolicy(key: Key, policy: Policy | undefined): void {
+    const name = checkKey(key);
+    const chosen = policy === undefined ? this.ledger.choose(name) : parseRepeated(policy);
+    this.ledger.tick();
+    this.relieve(name, policy === undefined ? Operation.Unpin : Operation.Pin, 0, 0, chosen);
+  }
+
+  /** Forgets what a client has used, and any pause. Its own policy stays. */
+  reset(key: Key): void {
+    this.relieve(this.start(key, 0), Operation.Reset, 0, 0, null);
+  }
+
+  /** Evicts every idle client now, and returns how many. */
+  sweep(): number {
+    this.ledger.tick(0);
+    return this.ledger.sweep();
+  }
+
+  stats(): Stats {
+    return readStats(this.ledger.machine, this.queueDepth());
+  }
+
+  private target(key: unknown): Target {
+    if (!(key instanceof ClientHandle)) return checkKey(key);
+    return key.owner === this ? key : misuse("a handle", "from this limiter", key.key);
+  }
+
+  /** Checks a call's key and cost, and reads the clock for it. */
+  private start(key: Key, cost: number): Target {
+    const target = this.target(key);
+    checkCost(cost);
+    this.ledger.tick();
+    return target;
+  }
+
+  /** The cost of the waiters that a call may not overtake. */
+  private costAhead(target: Target, cost: number): number | undefined {
+    return this.watched && cost > 0 ? this.waiters?.lines.get(keyOf(target))?.totalCost : undefined;
+  }
+
+  /** The refusal of a call that comes after `aheadCost`. Leaves a forecast of its turn in the slot. */
+  private behind(target: Target, cost: number, aheadCost: number, chosen?: Chosen): Outcome {
+    const outcome = this.ledger.perform(target, Operation.Forecast, cost, aheadCost, true, chosen);
+    return outcome < Outcome.Cost ? Outcome.Queued : outcome;
+  }
+
+  private decide(
+    target: Target,
+    operation: Operation,
+    cost: number,
+    aheadCost = this.costAhead(target, cost),
+  ): Decision {
+    const { ledger } = this;
+    return ledger.decision(
+      aheadCost ? this.behind(target, cost, aheadCost) : ledger.perform(target, operation, cost, 0, true),
+    );
+  }
+
+  /** Counts a decision, and reports it if it is a refusal. */
+  private settle(target: Target, cost: number, decision: Decision): Decision {
+    const { reason, retryAfterMs } = decision;
+    this.ledger.count(reason ? REASONS.indexOf(reason) : Outcome.Allowed);
+    if (reason && this.watched) this.emit("refused", { key: keyOf(target), cost, reason, retryAfterMs });
+    return decision;
+  }
+
+  /** `decide` and `settle` for calls that need no `Decision`. */
+  private record(
+    target: Target,
+    operation: Operation,
+    cost: number,
+    argument: number,
+    chosen?: Chosen,
+  ): Outcome {
+    const { ledger } = this;
+    const aheadCost = this.costAhead(target, cost);
+    const outcome = aheadCost
+      ? this.behind(target, cost, aheadCost, chosen)
+      : ledger.perform(target, operation, cost, argument, false, chosen);
+    ledger.count(outcome);
+    const reason = REASONS[outcome];
+    if (reason && this.watched) {
+      this.emit("refused", {
+        key: keyOf(target),
+        cost,
+        reason,
+        retryAfterMs: retryAfterMs(outcome, ledger.delayUs()),
+      });
+    }
+    return outcome;
+  }
+
+  /** An operation after which the client's waiters may go sooner. */
+  private relieve(
+    target: Target,
+    operation: Operation,
+    cost: number,
+    argument: number,
+    chosen: Chosen,
+  ): void {
+    insist(this.ledger.perform(target, operation, cost, argument, false, chosen));
+    this.waiters?.replan(keyOf(target));
+  }
+
+  private cancel(target: Target, receipt: ReceiptFields): void {
+    this.buried ??= new BuriedReceipts();
+    cancelReceipt(this.ledger, this.buried, target, receipt);
+    this.waiters?.replan(keyOf(target));
+  }
+
+  /** Charges the parts whoever is waiting, and counts an admission in each of their limiters. */
+  private attempt(parts: Parts): Decision {
+    const entries = parts.map(({ queue, key, cost }) => ({ ledger: queue.host.limiter.ledger, key, cost }));
+    let decision: Decision;
+    if (entries.length === 1) {
+      const [{ ledger, key, cost }] = entries;
+      ledger.tick();
+      decision = ledger.decision(ledger.perform(key, Operation.Consume, cost, 0, true));
+    } else {
+      decision = chargeAll(entries);
+    }
+    if (decision.allowed) for (const { ledger } of entries) ledger.count(Outcome.Allowed);
+    return decision;
+  }
+
+  /** @internal */
+  protected store(): Store<{ limiter: RateLimiter }> {
+    const { ledger } = this;
+    return {
+      clock: ledger.clock,
+      recheckUs: ledger.machine.shared ? SHARED_RECHECK_US : Infinity,
+      nowUs: () => ledger.tick(0),
+      attempt: (parts) => this.attempt(parts),
+      outlook: ({ key, cost }, aheadCost) =>
+        this.decide(this.start(key, cost), Operation.Peek, cost, aheadCost),
+      countRefusal: (reason) => ledger.count(REASONS.indexOf(reason)),
+    };
+  }
+}

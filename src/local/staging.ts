@@ -1,0 +1,72 @@
+// Copies keys and policies into a thread's slot, in the forms that the core reads.
+import { Limit, Policy, Size, Slot } from "../../assembly/layout.js";
+import type { Machine } from "../engine/machine.js";
+import { parseRepeated } from "../policy/clients.js";
+import type { ParsedPolicy } from "../policy/parse.js";
+
+function stageWideKey(words: Int32Array, key: string): number {
+  for (let index = 0; index < key.length; index += 2) {
+    words[(Slot.Key >> 2) + (index >> 1)] = key.charCodeAt(index) | (key.charCodeAt(index + 1) << 16);
+  }
+  return (key.length << 2) | 1;
+}
+
+/** Returns the key's shape, as assembly/key.ts defines it. */
+export function stageKey(words: Int32Array, key: string): number {
+  const { length } = key;
+  let at = Slot.Key >> 2;
+  let index = 0;
+  let allBits = 0;
+  for (; index + 3 < length; index += 4) {
+    const a = key.charCodeAt(index);
+    const b = key.charCodeAt(index + 1);
+    const c = key.charCodeAt(index + 2);
+    const d = key.charCodeAt(index + 3);
+    allBits |= a | b | c | d;
+    words[at++] = a | (b << 8) | (c << 16) | (d << 24);
+  }
+  let tail = 0;
+  for (let shift = 0; index < length; index++, shift += 8) {
+    const unit = key.charCodeAt(index);
+    allBits |= unit;
+    tail |= unit << shift;
+  }
+  if (allBits > 255) return stageWideKey(words, key);
+  if (length > Size.InlineKeyBytes) {
+    words[at] = tail;
+    return length << 1;
+  }
+  for (; at < (Slot.Key >> 2) + 3; tail = 0) words[at++] = tail;
+  words[at] = tail | (length << 24);
+  return 0;
+}
+
+export function stagePolicy({ memory, slot }: Machine, { scale, rules, json }: ParsedPolicy): void {
+  const limitsEnd = Policy.Limits + rules.length * Limit.Bytes;
+  const bytes = new Uint8Array(memory.buffer, slot + Slot.StagedPolicy, limitsEnd + ((json.length + 3) & ~3));
+  const view = new DataView(bytes.fill(0).buffer, bytes.byteOffset);
+  let cellBytes = 0;
+  for (const [index, rule] of rules.entries()) {
+    const limit = Policy.Limits + index * Limit.Bytes;
+    view.setInt32(limit + Limit.Kind, rule.kind, true);
+    view.setInt32(limit + Limit.Cell, cellBytes, true);
+    for (const [field, value] of rule.numbers.entries()) {
+      view.setFloat64(limit + Limit.Capacity + field * 8, value, true);
+    }
+    cellBytes += rule.cellBytes;
+  }
+  view.setFloat64(Policy.Scale, scale, true);
+  view.setFloat64(Policy.MaxAmount, Math.min(...rules.map(({ numbers }) => numbers[0])), true);
+  view.setInt32(Policy.LimitsEnd, limitsEnd, true);
+  view.setInt32(Policy.CellBytes, cellBytes, true);
+  view.setInt32(Policy.Bytes, bytes.length, true);
+  bytes.set(new TextEncoder().encode(json.padEnd(bytes.length - limitsEnd)), limitsEnd);
+}
+
+/** The policy at `address`, which any thread may have put there. */
+export function readPolicy({ memory, allWords }: Machine, address: number): ParsedPolicy {
+  const start = address + allWords[(address + Policy.LimitsEnd) >> 2];
+  const end = address + allWords[(address + Policy.Bytes) >> 2];
+  // Copied, since a browser decodes no shared memory.
+  return parseRepeated(JSON.parse(new TextDecoder().decode(new Uint8Array(memory.buffer).slice(start, end))));
+}

@@ -1,0 +1,73 @@
+import { type Operation, Outcome } from "../../assembly/layout.js";
+import type { Machine } from "../engine/machine.js";
+import { type Bookmark, type Chosen, Ledger, type Target } from "../local/ledger.js";
+import type { ParsedPolicy } from "../policy/parse.js";
+import type { Clock, PolicyFor } from "../types.js";
+import type { Presence } from "./presence.js";
+import { abandon, transact } from "./transaction.js";
+
+/** A ledger whose every call is a transaction, on memory that other threads use too. */
+export class SharedLedger extends Ledger {
+  private readonly machines: readonly Machine[];
+
+  constructor(
+    machine: Machine,
+    clock: Clock,
+    policyFor: PolicyFor | undefined,
+    policy: ParsedPolicy,
+    private readonly presence: Presence,
+  ) {
+    super(machine, clock, policyFor, policy);
+    this.machines = [machine];
+  }
+
+  // The plain `allow` tries once. After a retreat it asks to be made again the long way.
+
+  override allowKey(key: string, cost: number): Outcome {
+    this.presence.restock();
+    try {
+      return super.allowKey(key, cost);
+    } catch (error) {
+      abandon(this.machines, error);
+      return Outcome.StaleHandle;
+    }
+  }
+
+  override allowRecord(bookmark: Bookmark, cost: number): Outcome {
+    this.presence.restock();
+    try {
+      return super.allowRecord(bookmark, cost);
+    } catch (error) {
+      abandon(this.machines, error);
+      return Outcome.StaleHandle;
+    }
+  }
+
+  protected override advance(calls: number): void {
+    this.presence.restock();
+    try {
+      super.advance(calls);
+    } catch (error) {
+      // The time is in by then; only some upkeep is left for later.
+      abandon(this.machines, error);
+    }
+  }
+
+  override transact<Result>(work: () => Result): Result | Outcome.Unavailable {
+    return transact(this.machines, () => {
+      this.presence.restock();
+      return work();
+    });
+  }
+
+  protected override step(
+    target: Target,
+    operation: Operation,
+    cost: number,
+    argument: number,
+    describes: boolean,
+    chosen: Chosen,
+  ): Outcome {
+    return this.transact(() => super.step(target, operation, cost, argument, describes, chosen));
+  }
+}

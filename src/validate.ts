@@ -1,0 +1,97 @@
+import { Size } from "../assembly/layout.js";
+import type { PauseOptions } from "./types.js";
+
+// Between these, any two readings in microseconds are less than 2⁵³ apart.
+export const MIN_TIME_MS = -1e12;
+export const MAX_TIME_MS = 8e12;
+
+function show(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(value.slice(0, 80));
+  if (typeof value === "bigint") return `${value}n`;
+  if (Array.isArray(value)) return `an array of ${value.length}`;
+  return Object(value) === value ? `a value of type ${typeof value}` : String(value);
+}
+
+export function misuse(name: string, wanted: string, value: unknown, ErrorType = TypeError): never {
+  throw new ErrorType(`${name} must be ${wanted}, got ${show(value)}`);
+}
+
+export function checkNumber(name: string, value: unknown, min: number, max: number): number {
+  if (typeof value !== "number") misuse(name, "a number", value);
+  if (!(value >= min && value <= max)) misuse(name, `from ${min} to ${max}`, value, RangeError);
+  return value;
+}
+
+export function checkWhole(name: string, value: unknown, min: number, max = Number.MAX_SAFE_INTEGER): number {
+  if (checkNumber(name, value, min, max) % 1 !== 0) misuse(name, "a whole number", value, RangeError);
+  return value as number;
+}
+
+export function checkCost(cost: unknown, name = "cost"): number {
+  if (typeof cost === "number" && cost >= 0 && cost < Infinity) return cost;
+  return misuse(name, "a finite number, 0 or more", cost, typeof cost === "number" ? RangeError : TypeError);
+}
+
+export function checkTimeMs(name: string, value: unknown): number {
+  return checkNumber(name, value, MIN_TIME_MS, MAX_TIME_MS);
+}
+
+export function checkFunction<Value>(name: string, value: Value): Value {
+  return typeof value === "function" ? value : misuse(name, "a function", value);
+}
+
+export function checkChoice<Value>(name: string, value: Value, choices: readonly unknown[]): Value {
+  if (choices.includes(value)) return value;
+  const sameType = typeof value === typeof choices[0];
+  return misuse(name, choices.map(show).join(" or "), value, sameType ? RangeError : TypeError);
+}
+
+export function checkObject<Value>(name: string, value: Value): Value & object {
+  const plain =
+    typeof value === "object" && value !== null && !(Symbol.iterator in value) && !("then" in value);
+  return plain ? value : misuse(name, "a plain object", value);
+}
+
+/** Refuses unknown options, since a typo must not switch a limit off. */
+export function checkOptions<Options>(name: string, options: Options, known: readonly string[]): Options {
+  for (const option in checkObject(name, options)) {
+    if (!known.includes(option)) {
+      throw new TypeError(`${name} has an unknown option ${show(option)}; it takes ${known.join(", ")}`);
+    }
+  }
+  return options;
+}
+
+export function checkKey(key: unknown): string {
+  if (typeof key === "string") {
+    return key.length <= Size.KeyUnits
+      ? key
+      : misuse("key length", `at most ${Size.KeyUnits}`, key.length, RangeError);
+  }
+  return Number.isSafeInteger(key) ? `${key}` : misuse("key", "a string or a safe integer", key);
+}
+
+export function toUs(ms: number): number {
+  return Math.floor(ms * 1000 + 0.5);
+}
+
+export function checkMaxDelayUs(maxDelayMs: unknown = Infinity): number {
+  return toUs(checkNumber("maxDelayMs", maxDelayMs, 0, Infinity));
+}
+
+/** Exactly one of two options must be given. */
+export function checkEither(options: object, first: string, second: string): boolean {
+  const { [first]: a, [second]: b } = options as Record<string, unknown>;
+  if ((a === undefined) === (b === undefined)) {
+    throw new TypeError(`give one of ${first} and ${second}, got ${show(a)} and ${show(b)}`);
+  }
+  return a !== undefined;
+}
+
+/** When a pause ends, given the limiter's time. */
+export function checkPauseEndMs(options: PauseOptions, nowMs: number): number {
+  const { forMs, untilMs } = checkOptions("pause", options, ["forMs", "untilMs"]) as Record<string, unknown>;
+  return checkEither(options, "forMs", "untilMs")
+    ? Math.min(nowMs + checkNumber("forMs", forMs, 0, MAX_TIME_MS), MAX_TIME_MS)
+    : checkTimeMs("untilMs", untilMs);
+}
