@@ -1,0 +1,2 @@
+export type { LineThrottleOptions } from "../lines/line-throttle.js";
+export { ThrottleStream } from "../lines/web-stream.js";
