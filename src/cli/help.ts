@@ -1,0 +1,32 @@
+export const HELP = `Usage:
+  headgate replay [FILE...] POLICY   show what a policy would have done to logged traffic
+  headgate pipe POLICY               throttle the lines of standard input
+
+Policy, for each client: a bucket, a window, or both
+  --rate N               units refilled a second: 100, 2.5 or 100/60
+  --burst N              the bucket's size
+  --limit N              units a window
+  --window DURATION      500ms, 60s, 5m, 1h or 1d
+  --mode drop|delay      refuse what is over the limit (default), or hold it back
+  --engine wasm|ts       default: wasm where it can be had
+
+replay reads access logs (common or combined), CSV with a header, or a time a line,
+gzipped or not, from files or standard input
+  --time-column NAME     CSV columns. Usual names such as timestamp, client, ip and
+  --client-column NAME   cost need no flag; "" ignores a client or cost column
+  --cost-column NAME
+  --time-unit UNIT       of times that are numbers: s (default), ms, us or ns
+  --decimal-mark .|,     to read numbers like 1,234.5 or 1.234,5
+  --encoding NAME        default: utf-8
+  --skip-bad-lines       skip and count unreadable lines instead of stopping
+  --max-delay DURATION   with --mode delay, refuse what would wait longer
+  --json                 print the report as JSON
+  --list                 print each request as CSV; the report goes to standard error
+
+  -h, --help
+  -v, --version
+
+Examples:
+  headgate replay access.log --rate 1 --burst 10 --limit 30 --window 60s
+  headgate replay calls.csv --cost-column tokens --limit 300000 --window 1m --mode delay
+  some-app | headgate pipe --limit 100 --window 1s`;

@@ -1,0 +1,27 @@
+import { pipeline } from "node:stream/promises";
+import { RateLimiter } from "../index.js";
+import { ThrottleTransform } from "../lines/node-stream.js";
+import { UsageError } from "./errors.js";
+import { parseCommandLine } from "./flags.js";
+import { counted, grouped, quote } from "./text.js";
+
+export async function pipeCommand(args: string[]): Promise<void> {
+  const { limiter, mode, files } = parseCommandLine(args, {});
+  if (files.length > 0) throw new UsageError(`pipe reads standard input only; got ${quote(files[0])}`);
+  const throttle: ThrottleTransform = new ThrottleTransform({
+    limiter: new RateLimiter(limiter),
+    mode,
+    onSuppressed: (lines) =>
+      console.error(
+        `headgate: suppressed ${counted(lines, "line")} (${grouped(throttle.suppressed)} in all)`,
+      ),
+  });
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
+    // Destroying reports the lines not yet reported; the signal then takes its usual course.
+    process.once(signal, () => {
+      throttle.destroy();
+      process.kill(process.pid, signal);
+    });
+  }
+  await pipeline(process.stdin, throttle, process.stdout);
+}
