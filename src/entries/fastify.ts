@@ -1,0 +1,1 @@
+export { default, type PluginOptions, type RateLimitOptions, rateLimit } from "../http/adapters/fastify.js";

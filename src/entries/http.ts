@@ -1,0 +1,1 @@
+export { type RateLimitOptions, rateLimit } from "../http/adapters/node.js";

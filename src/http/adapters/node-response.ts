@@ -1,0 +1,100 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Decision } from "../../types.js";
+import type { Gate, Verdict } from "../inbound/gate.js";
+import type { HeaderAccess } from "../inbound/headers.js";
+import { PROBLEM_CONTENT_TYPE, type Problem } from "../inbound/problems.js";
+import { attempt, isPromise, type MaybePromise } from "../maybe-promise.js";
+
+export const NODE_HEADERS: HeaderAccess<ServerResponse> = {
+  get: (response, name) => response.getHeader(name),
+  set(response, name, value) {
+    response.setHeader(name, value);
+  },
+};
+
+export function disconnection(request: IncomingMessage, response: ServerResponse): AbortSignal {
+  const controller = new AbortController();
+  const abortIfGone = (): void => {
+    if (request.socket.destroyed) controller.abort();
+  };
+  response.once("close", abortIfGone);
+  // A pipelined request's response has no socket yet, so it hears of no close.
+  request.once("close", abortIfGone);
+  abortIfGone();
+  return controller.signal;
+}
+
+/** An unfinished response settles nothing, so hanging up never earns a refund. */
+export function settleOnFinish({ settle }: Verdict, response: ServerResponse): void {
+  if (settle !== undefined) response.once("finish", () => settle(response.statusCode));
+}
+
+export function sendProblem(response: ServerResponse, problem: Problem): void {
+  response.statusCode = problem.status;
+  response.setHeader("content-type", PROBLEM_CONTENT_TYPE);
+  response.end(JSON.stringify(problem));
+}
+
+export type Refuse<Request, Response> = (request: Request, response: Response, decision: Decision) => unknown;
+
+/** With no argument the request goes on; with an error it must not. */
+export type Next = (error?: Error) => void;
+
+/** Wraps what is not an Error: to a framework, `undefined` or `"route"` would mean "go on". */
+function fail(next: Next, error: unknown): void {
+  next(error instanceof Error ? error : new Error("The rate limit could not be applied", { cause: error }));
+}
+
+/** How a framework with `(request, response, next)` middleware answers. */
+export interface Responder<Response> {
+  headers: HeaderAccess<Response>;
+  raw(response: Response): ServerResponse;
+  sendProblem(response: Response, problem: Problem): void;
+}
+
+export const NODE_RESPONDER: Responder<ServerResponse> = {
+  headers: NODE_HEADERS,
+  raw: (response) => response,
+  sendProblem,
+};
+
+export function middleware<Request, Response>(
+  gate: Gate<Request, Response>,
+  responder: Responder<Response>,
+  refuse: Refuse<Request, Response> | undefined,
+): (request: Request, response: Response, next: Next) => void {
+  function apply(verdict: Verdict, request: Request, response: Response, next: Next): void {
+    const { decision, problem } = verdict;
+    const raw = responder.raw(response);
+    const canRespond = !raw.headersSent;
+    if (canRespond) gate.writeHeaders(verdict, responder.headers, response);
+    if (problem === undefined) {
+      settleOnFinish(verdict, raw);
+      next();
+    } else if (!canRespond) {
+      raw.end();
+    } else if (refuse === undefined || decision === undefined) {
+      responder.sendProblem(response, problem);
+    } else {
+      raw.statusCode = problem.status;
+      attempt(
+        () => refuse(request, response, decision),
+        (error) => fail(next, error),
+      );
+    }
+  }
+
+  return (request, response, next) => {
+    let verdict: MaybePromise<Verdict>;
+    try {
+      verdict = gate.judge(request, response);
+    } catch (error) {
+      return fail(next, error);
+    }
+    if (!isPromise(verdict)) return apply(verdict, request, response, next);
+    verdict.then(
+      (known) => apply(known, request, response, next),
+      (error) => fail(next, error),
+    );
+  };
+}

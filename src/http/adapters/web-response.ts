@@ -1,0 +1,54 @@
+import type { Gate, Verdict } from "../inbound/gate.js";
+import type { HeaderAccess } from "../inbound/headers.js";
+import { INBOUND_RULES } from "../inbound/options.js";
+import { PROBLEM_CONTENT_TYPE, type Problem } from "../inbound/problems.js";
+import { TRUST_PROXY } from "../inbound/proxy-trust.js";
+import { FUNCTION } from "../option-rules.js";
+
+export const WEB_RULES = { ...INBOUND_RULES, trustProxy: TRUST_PROXY, address: FUNCTION };
+
+const WEB_HEADERS: HeaderAccess<Headers> = {
+  get: (headers, name) => headers.get(name),
+  set: (headers, name, value) => headers.set(name, value),
+};
+
+/** The second argument of a Fetch handler under @hono/node-server, Deno and Bun. */
+interface Connection {
+  incoming?: { socket?: { remoteAddress?: string } };
+  remoteAddr?: { hostname?: string };
+  requestIP?(request: Request): { address: string } | null;
+}
+
+export function peerAddress(request: Request, connection: unknown): string | undefined {
+  const known = connection as Connection | undefined;
+  return (
+    known?.incoming?.socket?.remoteAddress ??
+    known?.remoteAddr?.hostname ??
+    known?.requestIP?.(request)?.address
+  );
+}
+
+export function problemResponse(problem: Problem): Response {
+  return new Response(JSON.stringify(problem), {
+    status: problem.status,
+    headers: { "content-type": PROBLEM_CONTENT_TYPE },
+  });
+}
+
+/** Returns `response` itself unless its headers are immutable, as after `fetch` or `Response.redirect`. */
+export function withHeaders<Request, Context>(
+  gate: Gate<Request, Context>,
+  verdict: Verdict,
+  response: Response,
+): Response {
+  // Upgrades and network errors can be neither changed nor copied, and Bun's upgrades have no response.
+  if (!(response?.status >= 200)) return response;
+  try {
+    gate.writeHeaders(verdict, WEB_HEADERS, response.headers);
+    return response;
+  } catch {
+    const copy = new Response(response.body, response);
+    gate.writeHeaders(verdict, WEB_HEADERS, copy.headers);
+    return copy;
+  }
+}

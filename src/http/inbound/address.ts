@@ -1,0 +1,57 @@
+import ipaddr from "ipaddr.js";
+
+export type Address = ipaddr.IPv4 | ipaddr.IPv6;
+
+const OCTET = "(?:25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)";
+/** A dual-stack socket puts `::ffff:` before every IPv4 address. */
+const PLAIN_IPV4 = new RegExp(`^(?:::ffff:)?${OCTET}\\.${OCTET}\\.${OCTET}\\.${OCTET}$`);
+const BRACKETS_OR_PORT = /^\[(.*)\](?::\d+)?$|^(.*\.\d+):\d+$/;
+const LONGEST_ADDRESS = 100;
+const COLON = 0x3a;
+
+/** Mapped, translated and NAT64 addresses. Keyed by prefix, all of IPv4 would be one client. */
+const IPV4_CARRIERS = ["::ffff:0:0/96", "::ffff:0:0:0/96", "64:ff9b::/96"].map((range) =>
+  ipaddr.IPv6.parseCIDR(range),
+);
+const IPV4_COMPATIBLE = ipaddr.IPv6.parseCIDR("::/96");
+
+function carriesIpv4(address: ipaddr.IPv6): boolean {
+  // `::1` lies in the IPv4-compatible range, but is not 0.0.0.1.
+  if (address.match(IPV4_COMPATIBLE)) return address.parts[6] !== 0;
+  return IPV4_CARRIERS.some((range) => address.match(range));
+}
+
+/** Reads an address as sockets and proxies write it, dropping brackets, port and zone. */
+export function parseAddress(text: string | undefined): Address | undefined {
+  if (typeof text !== "string" || text.length > LONGEST_ADDRESS) return undefined;
+  const host = text.replace(BRACKETS_OR_PORT, "$1$2").replace(/%.+/, "");
+  try {
+    const address = ipaddr.parse(host);
+    if (address instanceof ipaddr.IPv4 || !carriesIpv4(address)) return address;
+    return new ipaddr.IPv4(address.toByteArray().slice(12));
+  } catch {
+    return undefined;
+  }
+}
+
+/** One key for every spelling of an address: `203.0.113.7`, or `2001:db8:0:100::/56`. */
+export function addressKey(text: string | undefined, ipv6Prefix: number): string {
+  if (typeof text === "string" && PLAIN_IPV4.test(text)) {
+    return text.charCodeAt(0) === COLON ? text.slice("::ffff:".length) : text;
+  }
+  const address = parseAddress(text);
+  if (address === undefined) {
+    const found = text
+      ? `${JSON.stringify(String(text).slice(0, LONGEST_ADDRESS))} is not one`
+      : "it has none";
+    throw new Error(
+      `Cannot limit this request by client address: ${found}. Check the proxy trust, or give a \`key\` function.`,
+    );
+  }
+  if (address instanceof ipaddr.IPv4) return address.toString();
+  const network = address.parts.map((part, index) => {
+    const keptBits = Math.min(16, Math.max(0, ipv6Prefix - 16 * index));
+    return part & ~(0xffff >> keptBits);
+  });
+  return `${new ipaddr.IPv6(network)}/${ipv6Prefix}`;
+}

@@ -1,0 +1,63 @@
+import ipaddr from "ipaddr.js";
+import type { Rule } from "../option-rules.js";
+import { type Address, parseAddress } from "./address.js";
+
+export interface ProxyOptions {
+  /**
+   * Whose `X-Forwarded-For` to believe: your proxies' addresses or CIDR ranges, or how many
+   * proxies every request passes. Default: nobody's.
+   */
+  trustProxy?: number | readonly string[];
+}
+
+type Range = [network: Address, prefixBits: number];
+
+/** In the form that `parseAddress` gives, so `::ffff:10.0.0.0/104` is `10.0.0.0/8`. */
+function parseRange(text: unknown): Range | undefined {
+  const match = typeof text === "string" ? /^([^/]+)(?:\/(\d+))?$/.exec(text) : null;
+  if (match === null) return undefined;
+  const [, host, prefix] = match;
+  const isIpv6 = ipaddr.IPv6.isValid(host);
+  // Short forms such as "10" or "10.1" are more likely slips than addresses.
+  if (!isIpv6 && !ipaddr.IPv4.isValidFourPartDecimal(host)) return undefined;
+  const network = parseAddress(host);
+  if (network === undefined) return undefined;
+  const width = network.kind() === "ipv4" ? 32 : 128;
+  const hostBits = prefix === undefined ? 0 : (isIpv6 ? 128 : 32) - Number(prefix);
+  return hostBits >= 0 && hostBits <= width ? [network, width - hostBits] : undefined;
+}
+
+export const TRUST_PROXY: Rule = [
+  "a number of proxies, or an array of their addresses or CIDR ranges",
+  (value) => (Array.isArray(value) ? value.every(parseRange) : Number.isInteger(value) && Number(value) >= 0),
+];
+
+function trustTest(
+  trustProxy: number | readonly string[],
+): (hop: string | undefined, depth: number) => boolean {
+  if (typeof trustProxy === "number") return (_hop, depth) => depth < trustProxy;
+  const ranges = trustProxy.map(parseRange) as Range[];
+  return (hop) => {
+    const address = parseAddress(hop);
+    return ranges.some((range) => address?.kind() === range[0].kind() && address.match(range));
+  };
+}
+
+/** Finds the client: the first hop, walking back from the peer, that is not a trusted proxy. */
+export function clientFinder<Request, Context>(
+  { trustProxy }: ProxyOptions,
+  peerOf: (request: Request, context: Context) => string | undefined,
+  forwardedForOf: (request: Request) => string | null | undefined,
+): (request: Request, context: Context) => string | undefined {
+  if (trustProxy === undefined) return peerOf;
+  const isTrusted = trustTest(trustProxy);
+  return (request, context) => {
+    let client = peerOf(request, context);
+    const forwardedFor = forwardedForOf(request);
+    const hops = forwardedFor ? forwardedFor.split(",") : [];
+    for (let depth = 0; hops.length > 0 && isTrusted(client, depth); depth++) {
+      client = hops.pop()?.trim();
+    }
+    return client;
+  };
+}

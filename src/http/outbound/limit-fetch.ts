@@ -1,0 +1,134 @@
+import type { Key } from "../../types.js";
+import type { HttpLimiter } from "../limiter.js";
+import { attempt } from "../maybe-promise.js";
+import {
+  COST,
+  checkOptions,
+  checkValue,
+  DURATION,
+  FUNCTION,
+  isAmount,
+  LIMITER,
+  type Rule,
+} from "../option-rules.js";
+import { readAllowances } from "./allowances.js";
+import { type Ceiling, type Upstream, Upstreams } from "./upstreams.js";
+
+export interface Pause {
+  key: Key;
+  forMs: number;
+  /** The period that the server named. Above `maxPauseMs` it was cut. */
+  askedMs: number;
+}
+
+export interface LimitFetchOptions {
+  limiter: HttpLimiter;
+  /** Default: the global `fetch`. */
+  fetch?: typeof fetch;
+  /** Default: the URL's host and port. */
+  key?: (url: URL, init: RequestInit | undefined) => Key;
+  /** Default 1. */
+  cost?: number | ((url: URL, init: RequestInit | undefined) => number);
+  /** A call that would wait longer rejects with a `RateLimitError`. Default: no bound. */
+  maxDelayMs?: number;
+  /** The longest that one response can hold later calls. Default: an hour. */
+  maxPauseMs?: number;
+  /** Sees each pause that a server causes. Default: `console.warn` for those above a minute. */
+  onPause?: (pause: Pause) => unknown;
+}
+
+const AMOUNT: Rule = ["a finite number of at least 0", isAmount];
+
+const RULES: Readonly<Record<keyof LimitFetchOptions, Rule>> = {
+  limiter: LIMITER,
+  fetch: FUNCTION,
+  key: FUNCTION,
+  cost: COST,
+  maxDelayMs: DURATION,
+  maxPauseMs: AMOUNT,
+  onPause: FUNCTION,
+};
+
+interface Call {
+  url: URL;
+  key: Key;
+  cost: number;
+  signal: AbortSignal | undefined;
+  upstream: Upstream;
+}
+
+/** A `fetch` that waits its turn per host, and slows down when the server says so. It never retries. */
+export function limitFetch(options: LimitFetchOptions): typeof fetch {
+  checkOptions(options, RULES);
+  const { limiter, fetch: send, cost: costOf = 1, maxDelayMs, maxPauseMs = 3_600_000 } = options;
+  const { key: keyOf = (url) => url.host, onPause } = options;
+  const upstreams = new Upstreams();
+
+  async function pause({ key, url }: Call, ceiling: Ceiling, nowMs: number): Promise<void> {
+    const { untilMs, askedMs } = ceiling;
+    const forMs = untilMs - nowMs;
+    if (forMs <= 0) return;
+    await limiter.pause(key, { forMs });
+    if (onPause !== undefined) attempt(() => onPause({ key, forMs, askedMs }), console.error);
+    // By host, since a custom key may be a secret.
+    else if (forMs > 60_000)
+      console.warn(`headgate: ${url.host} paused requests for ${Math.ceil(forMs / 1000)} s`);
+  }
+
+  /** Pauses once for each ceiling, or again if the limiter failed to. */
+  function pauseOnce(call: Call, ceiling: Ceiling, nowMs: number): Promise<void> {
+    ceiling.pause ??= pause(call, ceiling, nowMs).catch((error) => {
+      ceiling.pause = undefined;
+      throw error;
+    });
+    return ceiling.pause;
+  }
+
+  /** Resolves to the request's number once both the policy and the server allow it. */
+  async function takeTurn(call: Call): Promise<number> {
+    const { key, cost, signal, upstream } = call;
+    const startedMs = performance.now();
+    let decision = await limiter.wait(key, cost, { signal, maxDelayMs });
+    upstreams.sweep(decision.atMs);
+    for (let ceiling = upstream.reached(decision.atMs); ceiling; ceiling = upstream.reached(decision.atMs)) {
+      await pauseOnce(call, ceiling, decision.atMs);
+      await limiter.refund(key, cost, { chargedAtMs: decision.atMs });
+      const delayLeftMs = maxDelayMs && Math.max(0, maxDelayMs - (performance.now() - startedMs));
+      // It had reached the front of the queue, so it goes back there.
+      decision = await limiter.wait(key, cost, { signal, maxDelayMs: delayLeftMs, priority: 1 });
+      // The pause has run out, or `limiter.reset` has lifted it.
+      upstream.forget(ceiling);
+    }
+    return ++upstream.sent;
+  }
+
+  async function follow(call: Call, request: number, response: Response): Promise<void> {
+    const allowances = readAllowances(response, Date.now());
+    if (allowances.length === 0) return;
+    const { atMs } = await limiter.peek(call.key, 0);
+    const ceilings = call.upstream.learn(request, allowances, atMs, maxPauseMs);
+    const spent = ceilings.filter((_, index) => allowances[index].requests === 0);
+    const [longest] = spent.sort((a, b) => b.untilMs - a.untilMs);
+    if (longest !== undefined) await pauseOnce(call, longest, atMs);
+  }
+
+  return async (input, init) => {
+    const request = typeof input === "object" && "url" in input ? input : undefined;
+    const url = new URL(request?.url ?? String(input), globalThis.location?.href);
+    const key = keyOf(url, init);
+    const cost = typeof costOf === "function" ? costOf(url, init) : costOf;
+    checkValue("The result of cost()", cost, AMOUNT);
+    const signal = (init?.signal === undefined ? request?.signal : init.signal) ?? undefined;
+    const call: Call = { url, key, cost, signal, upstream: upstreams.get(String(key)) };
+    call.upstream.calls++;
+    try {
+      const number = await takeTurn(call);
+      const response = await (send ?? fetch)(input, init);
+      // The request has had its effect, so the caller gets the response even if the limiter is down.
+      await follow(call, number, response).catch(console.error);
+      return response;
+    } finally {
+      call.upstream.calls--;
+    }
+  };
+}

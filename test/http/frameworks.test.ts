@@ -1,0 +1,164 @@
+import express from "express";
+import Fastify from "fastify";
+import { RateLimiter } from "headgate";
+import { rateLimit as expressLimit } from "headgate/express";
+import plugin, { rateLimit as fastifyLimit } from "headgate/fastify";
+import { rateLimit as fetchLimit } from "headgate/fetch";
+import { rateLimit as honoLimit } from "headgate/hono";
+import { Hono } from "hono";
+import { describe, expect, test } from "vitest";
+import { serve } from "./servers.js";
+
+const perHour = (limit, name) => new RateLimiter({ limit, windowSeconds: 3600, name });
+const request = () => new Request("http://localhost/");
+const key = () => "k";
+
+describe("Express", () => {
+  test("a local decision is synchronous, also when delay is allowed", async () => {
+    const order = [];
+    const limit = expressLimit({ limiter: perHour(1), maxDelayMs: 1000, skip: () => false, cost: () => 1 });
+    const app = express().use((request, response) => {
+      limit(request, response, () => order.push("next"));
+      order.push("returned");
+      response.end();
+    });
+    await fetch(await serve(app));
+    expect(order).toEqual(["next", "returned"]);
+  });
+
+  test.each([
+    [2, 5, '"site";a=1'],
+    [5, 2, '"route";a=1'],
+  ])("of limits %i and %i on one route, the tighter is reported", async (site, route, expected) => {
+    const app = express()
+      .use(expressLimit({ limiter: perHour(site, "site") }))
+      .get("/", expressLimit({ limiter: perHour(route, "route") }), (_request, response) => response.end());
+    expect((await fetch(await serve(app))).headers.get("ratelimit")).toContain(expected);
+  });
+
+  test("a client that hangs up earns no refund", async () => {
+    const limiter = perHour(1);
+    const hangUp = new AbortController();
+    let closed = false;
+    const app = express().use(
+      expressLimit({ limiter, refund: (status) => status < 400 }),
+      (_request, response) => {
+        response.on("close", () => {
+          closed = true;
+        });
+        hangUp.abort();
+      },
+    );
+    await expect(fetch(await serve(app), { signal: hangUp.signal })).rejects.toThrow();
+    await expect.poll(() => closed).toBe(true);
+    expect(limiter.allow("127.0.0.1")).toBe(false);
+  });
+});
+
+describe("Fastify", () => {
+  const ok = async () => "ok";
+  async function statuses(app, ...requests) {
+    const seen = [];
+    for (const request of requests) seen.push((await app.inject(request)).statusCode);
+    return seen;
+  }
+
+  test("covers routes added before it, child scopes and unknown paths", async () => {
+    const app = Fastify().get("/early", ok);
+    app.register(async (child) => child.get("/child", ok));
+    app.register(plugin, { limiter: perHour(0) });
+    expect(await statuses(app, "/early", "/child", "/missing")).toEqual([429, 429, 429]);
+  });
+
+  test("a route's config replaces the plugin's options", async () => {
+    const app = Fastify().register(plugin, { limiter: perHour(3) });
+    app.get("/free", { config: { rateLimit: false } }, ok);
+    app.get("/own", { config: { rateLimit: { limiter: perHour(1) } } }, ok);
+    app.get("/dear", { config: { rateLimit: { cost: 3 } } }, ok);
+    app.get("/", ok);
+    expect(await statuses(app, "/own", "/own", "/dear", "/", "/free")).toEqual([200, 429, 200, 429, 200]);
+  });
+
+  test("a route's own limiter is charged once under two registrations", async () => {
+    const app = Fastify()
+      .register(plugin, { limiter: perHour(9) })
+      .register(plugin, { limiter: perHour(9) })
+      .get("/", { config: { rateLimit: { limiter: perHour(2) } } }, ok);
+    expect(await statuses(app, "/", "/", "/")).toEqual([200, 200, 429]);
+  });
+
+  test.each([{ max: 3 }, true, null])("config.rateLimit cannot be %j", async (rateLimit) => {
+    const early = Fastify().register(plugin, { limiter: perHour(1) });
+    expect(await statuses(early.get("/", { config: { rateLimit } }, ok), "/")).toEqual([500]);
+    const late = Fastify();
+    await late.register(plugin, { limiter: perHour(1) });
+    expect(() => late.get("/", { config: { rateLimit } }, ok)).toThrow(TypeError);
+  });
+
+  test("a later hook can key by the body", async () => {
+    const options = () => ({ limiter: perHour(1), key: (request) => request.body.user });
+    const asPlugin = Fastify().register(plugin, { ...options(), hook: "preHandler" });
+    const login = (user) => ({ method: "POST", url: "/", payload: { user } });
+    for (const app of [
+      asPlugin.post("/", ok),
+      Fastify().post("/", { preHandler: fastifyLimit(options()) }, ok),
+    ]) {
+      expect(await statuses(app, login("a"), login("a"), login("b"), login(["a"]))).toEqual([
+        200, 429, 200, 400,
+      ]);
+    }
+  });
+
+  test("a custom refusal may send by itself", async () => {
+    const refuse = (_request, reply) => reply.code(403).send({ no: true });
+    const app = Fastify().register(plugin, { limiter: perHour(0), refuse });
+    const response = await app.inject("/");
+    expect([response.statusCode, response.json()]).toEqual([403, { no: true }]);
+  });
+});
+
+describe("Fetch handlers and Hono", () => {
+  const redirect = () => Response.redirect("http://localhost/next");
+
+  test("a local decision is synchronous", () => {
+    const handler = fetchLimit({ limiter: perHour(1), key }, () => new Response());
+    expect([handler(request()).status, handler(request()).status]).toEqual([200, 429]);
+  });
+
+  test("a response with immutable headers gets ours too", async () => {
+    const app = new Hono().use(honoLimit({ limiter: perHour(1), key })).get("/", redirect);
+    for (const handler of [app.fetch, fetchLimit({ limiter: perHour(1), key }, redirect)]) {
+      const { status, headers } = await handler(request());
+      expect([status, ...headers.keys()]).toEqual([302, "location", "ratelimit", "ratelimit-policy"]);
+    }
+  });
+
+  test("an outer limiter does not hide an inner one's refusal", async () => {
+    const app = new Hono()
+      .use(honoLimit({ limiter: perHour(9, "site"), key }))
+      .use(honoLimit({ limiter: perHour(0, "route"), key }));
+    expect((await app.fetch(request())).headers.get("ratelimit")).toContain('"route";a=0');
+  });
+
+  test("a handler that throws counts as a 500", () => {
+    const limiter = perHour(1);
+    const handler = fetchLimit({ limiter, key, refund: (status) => status >= 500 }, () => JSON.parse("{"));
+    expect(() => handler(request())).toThrow(SyntaxError);
+    expect(limiter.allow("k")).toBe(true);
+  });
+
+  test.each([
+    ["Deno", { remoteAddr: { hostname: "192.0.2.1" } }],
+    ["Bun", { requestIP: () => ({ address: "::ffff:192.0.2.1" }) }],
+  ])("the address is found in arguments shaped like %s's", (_runtime, connection) => {
+    const limiter = perHour(1);
+    fetchLimit({ limiter }, () => new Response())(request(), connection);
+    expect(limiter.allow("192.0.2.1")).toBe(false);
+  });
+
+  test("with no connection there is no address, whatever the headers say", () => {
+    const handler = fetchLimit({ limiter: perHour(1) }, () => new Response());
+    const headers = { "cf-connecting-ip": "192.0.2.1", "x-forwarded-for": "192.0.2.1" };
+    expect(() => handler(new Request("http://localhost/", { headers }), {})).toThrow(/address: it has none/);
+  });
+});

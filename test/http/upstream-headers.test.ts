@@ -1,0 +1,110 @@
+import fc from "fast-check";
+import { serializeList } from "structured-headers";
+import { expect, test } from "vitest";
+import { readAllowances } from "../../src/http/outbound/allowances.js";
+
+const NOW_MS = Date.UTC(2027, 0, 2, 9, 30);
+const seeded = { seed: 6, numRuns: 3000 };
+const read = (status, headers) =>
+  readAllowances({ status, headers: new Headers(headers) }, NOW_MS).map(({ requests, forMs }) => [
+    requests,
+    forMs,
+  ]);
+
+function dateForms(date) {
+  const [weekday, day, month, year, time] = date.toUTCString().split(/,? /);
+  const longWeekday = "Sun Mon Tues Wednes Thurs Fri Satur".split(" ")[date.getUTCDay()];
+  return [
+    date.toUTCString(),
+    `${longWeekday}day, ${day}-${month}-${year.slice(2)} ${time} GMT`,
+    `${weekday} ${month} ${day.replace(/^0/, " ")} ${time} ${year}`,
+  ];
+}
+
+test("Retry-After is read in all three date forms, as UTC", () => {
+  const years49 = 49 * 365 * 86_400;
+  fc.assert(
+    fc.property(fc.integer({ min: -years49, max: years49 }), (seconds) => {
+      for (const form of dateForms(new Date(NOW_MS + seconds * 1000))) {
+        expect(read(503, { "retry-after": form })).toEqual([[0, Math.max(0, seconds * 1000)]]);
+      }
+    }),
+    { ...seeded, numRuns: 1000 },
+  );
+});
+
+test.each([
+  [429, { "retry-after": "120" }, [[0, 120_000]]],
+  [429, { "retry-after": "1.5" }, [[0, 1500]]],
+  [429, { "retry-after": "5", ratelimit: '"m";a=0;w=60' }, [[0, 5000]]],
+  [
+    429,
+    { "retry-after": "Mon, 01 Jan 2001 00:00:07 GMT", date: "Mon, 01 Jan 2001 00:00:00 GMT" },
+    [[0, 7000]],
+  ],
+  [429, {}, [[0, 1000]]],
+  [429, { ratelimit: '"m";a=0;w=60' }, [[0, 60_000]]],
+  [503, {}, []],
+  [200, { "retry-after": "120" }, []],
+  [
+    200,
+    { ratelimit: '"m";a=4;w=37;c=5, day;a=9;w=99' },
+    [
+      [4, 37_000],
+      [9, 99_000],
+    ],
+  ],
+  [200, { ratelimit: '"m"; r=4; t=37' }, [[4, 37_000]]],
+  [200, { ratelimit: "limit=600, remaining=4, reset=37" }, [[4, 37_000]]],
+  [200, { "ratelimit-remaining": "4", "ratelimit-reset": "37" }, [[4, 37_000]]],
+  [200, { ratelimit: '"m";a=0' }, [[0, 1000]]],
+  [200, { ratelimit: '"m";a=0;w=9', age: "3" }, []],
+  [200, { ratelimit: '"m";a=-1;w=9, "n";a="0", "o";w=1' }, []],
+  [200, { ratelimit: '"m;a=0' }, []],
+  [200, { ratelimit: Array(1000).fill("m;a=0").join() }, []],
+])("reading %i, case %#", (status, headers, expected) => expect(read(status, headers)).toEqual(expected));
+
+test.each([
+  "",
+  "-5",
+  "1e3",
+  "0x10",
+  "Infinity",
+  "5, 6",
+  "soon",
+  "2027-01-03",
+  "Wed, 31 Feb 2027 09:30:00 GMT",
+])("Retry-After: %j is ignored", (text) => expect(read(503, { "retry-after": text })).toEqual([]));
+
+test("RateLimit is read as a structured-fields library writes it", () => {
+  const item = fc.tuple(fc.string(), fc.nat(), fc.nat());
+  fc.assert(
+    fc.property(fc.array(item, { minLength: 1 }), (items) => {
+      const ratelimit = serializeList(items.map(([name, a, w]) => [name, new Map(Object.entries({ a, w }))]));
+      expect(read(200, { ratelimit })).toEqual(items.map(([, a, w]) => [a, w * 1000]));
+    }),
+    { ...seeded, numRuns: 500 },
+  );
+});
+
+test("damaged headers never throw or give a negative or NaN amount", () => {
+  const valid = fc.constantFrom(
+    ...dateForms(new Date(NOW_MS + 5000)),
+    "120",
+    "9".repeat(400),
+    '"m";a=4;w=37, (n);r=0;t=1',
+    "limit=6, remaining=4, reset=37",
+  );
+  const damaged = fc
+    .tuple(valid, fc.nat(35), fc.nat(3), fc.string({ maxLength: 3 }))
+    .map(([text, at, cut, added]) => text.slice(0, at) + added + text.slice(at + cut));
+  const names = fc.constantFrom("retry-after", "date", "ratelimit", "ratelimit-remaining", "ratelimit-reset");
+  fc.assert(
+    fc.property(fc.constantFrom(200, 429, 503), fc.dictionary(names, damaged), (status, headers) => {
+      for (const [requests, forMs] of read(status, headers)) {
+        expect(Number.isInteger(requests) && requests >= 0 && forMs >= 0).toBe(true);
+      }
+    }),
+    seeded,
+  );
+});
