@@ -1,0 +1,61 @@
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import autocannon from "autocannon";
+import type { Contestant, Framework } from "../http/apps.js";
+import { percentile } from "../lib/contestant.js";
+import { compile } from "../lib/harness.js";
+
+export interface Load {
+  requestsPerSecond: number;
+  /** The server's own CPU time, which a slow load generator cannot hide. */
+  cpuNs: number;
+}
+
+const ROUNDS = 5;
+const REQUESTS_PER_ROUND = 20_000;
+
+async function startServer(framework: Framework, contestant: Contestant) {
+  const setup = JSON.stringify({ framework, contestant, traffic: "admitted" });
+  const child = fork(compile(new URL("server.ts", import.meta.url)), [setup], { execArgv: [] });
+  const [port] = await once(child, "message");
+
+  async function cpuMicros(): Promise<number> {
+    child.send("cpu");
+    return (await once(child, "message"))[0];
+  }
+
+  async function load(): Promise<Load> {
+    const startMicros = await cpuMicros();
+    const startMs = performance.now();
+    const url = `http://127.0.0.1:${port}`;
+    const result = await autocannon({ url, connections: 20, amount: REQUESTS_PER_ROUND, sampleInt: 5 });
+    const seconds = (performance.now() - startMs) / 1000;
+    if (result["2xx"] !== REQUESTS_PER_ROUND) throw new Error(`${framework}, ${contestant}: requests failed`);
+    return {
+      requestsPerSecond: REQUESTS_PER_ROUND / seconds,
+      cpuNs: (((await cpuMicros()) - startMicros) * 1000) / REQUESTS_PER_ROUND,
+    };
+  }
+  return { load, loads: [] as Load[], stop: () => child.disconnect() };
+}
+
+/** Loads one server process per contestant in turn, and gives each one's medians. */
+export async function overLoopback(framework: Framework, contestants: Contestant[]): Promise<Load[]> {
+  const servers = await Promise.all(contestants.map((contestant) => startServer(framework, contestant)));
+  try {
+    for (const warmingUp of servers) await warmingUp.load();
+    for (let round = 0; round < ROUNDS; round++) {
+      for (const server of servers) server.loads.push(await server.load());
+    }
+  } finally {
+    for (const server of servers) server.stop();
+  }
+  return servers.map(({ loads }) => {
+    const median = (field: keyof Load): number =>
+      percentile(
+        loads.map((load) => load[field]),
+        0.5,
+      );
+    return { requestsPerSecond: median("requestsPerSecond"), cpuNs: median("cpuNs") };
+  });
+}

@@ -1,0 +1,30 @@
+import { micros, PEERS } from "../http/peers.js";
+import { printTable, verdict } from "../lib/harness.js";
+import { overLoopback } from "./load.js";
+
+const rows: string[][] = [];
+for (const [framework, peerName] of PEERS) {
+  const [bare, ours, peer] = await overLoopback(framework, ["bare", "headgate", "peer"]);
+  const [oursNs, peerNs] = [ours.cpuNs - bare.cpuNs, peer.cpuNs - bare.cpuNs];
+  rows.push([
+    peerName,
+    [bare, ours, peer].map(({ requestsPerSecond }) => Math.round(requestsPerSecond)).join(" / "),
+    micros(bare.cpuNs),
+    micros(oursNs),
+    micros(peerNs),
+    verdict(oursNs / peerNs, 0.5, true),
+  ]);
+}
+
+printTable(
+  "Middleware over loopback (autocannon): µs of server CPU added to a request",
+  [
+    "Peer",
+    "Requests a second: bare / Headgate / peer",
+    "Bare request",
+    "Headgate",
+    "Peer",
+    "Headgate / peer",
+  ],
+  rows,
+);

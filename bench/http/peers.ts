@@ -1,0 +1,9 @@
+import type { Framework } from "./apps.js";
+
+export const PEERS: [Framework, string][] = [
+  ["express", "express-rate-limit"],
+  ["fastify", "@fastify/rate-limit"],
+  ["hono", "hono-rate-limiter"],
+];
+
+export const micros = (ns: number): string => (ns / 1000).toFixed(2);

@@ -1,0 +1,36 @@
+import { deepStrictEqual } from "node:assert";
+import { printTable, runAlone, verdict } from "../lib/harness.js";
+import type { Contestant } from "./apps.js";
+import type { Job, Timing } from "./in-process.js";
+import { micros, PEERS } from "./peers.js";
+
+const CASES: [name: string, Pick<Job, "traffic" | "addressPrefix">][] = [
+  ["admitted, IPv4", { traffic: "admitted", addressPrefix: "10.0." }],
+  ["admitted, IPv6", { traffic: "admitted", addressPrefix: "2001:db8:1:2:3:4:" }],
+  ["refused, IPv4", { traffic: "refused", addressPrefix: "10.0." }],
+];
+
+const rows = CASES.flatMap(([name, setup], index) =>
+  PEERS.map(([framework, peerName]) => {
+    const time = (contestant: Contestant): Timing =>
+      runAlone(new URL("in-process.ts", import.meta.url), { ...setup, framework, contestant });
+    const [ours, peer] = [time("headgate"), time("peer")];
+    const status = setup.traffic === "admitted" ? 200 : 429;
+    deepStrictEqual([ours.status, peer.status, ours.quotaHeaders], [status, status, peer.quotaHeaders]);
+    return [
+      peerName,
+      name,
+      micros(ours.bareNs),
+      index === 0 ? micros(time("floor").addedNs) : "",
+      micros(ours.addedNs),
+      micros(peer.addedNs),
+      verdict(ours.addedNs / peer.addedNs, 0.5, true),
+    ];
+  }),
+);
+
+printTable(
+  "Middleware in process: µs added to a request, 1,000 connections, equal headers",
+  ["Peer", "Traffic", "Bare request", "Headers alone", "Headgate", "Peer", "Headgate / peer"],
+  rows,
+);
