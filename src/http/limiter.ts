@@ -9,9 +9,3 @@ export interface HttpLimiter {
   refund(key: Key, cost: number, options?: RefundOptions): unknown;
   pause(key: Key, options: PauseOptions): unknown;
 }
-
-const METHODS = ["consume", "peek", "wait", "refund", "pause"] as const;
-
-export function isLimiter(value: unknown): value is HttpLimiter {
-  return METHODS.every((method) => typeof (value as Partial<HttpLimiter> | null)?.[method] === "function");
-}

@@ -165,19 +165,11 @@ describe.each(ADAPTERS)("%s", (adapter) => {
     const delayed = get();
     await until(() => limiter.queueDepth()).toBe(1);
     expect(Object.values(limiter.stats().refused).filter(Boolean)).toEqual([]);
-    const tooLate = get();
-    await Promise.race([
-      tooLate,
-      until(() => limiter.queueDepth())
-        .toBe(2)
-        .catch(() => {}),
-    ]);
+    expect(await get()).toMatchObject({ status: 429, headers: { "retry-after": "120" } });
     clock.advance(59_999);
     expect(handled).toHaveLength(1);
     clock.advance(1);
     expect(await delayed).toMatchObject({ status: 200, headers: { ratelimit: '"window";a=0;w=60' } });
-    clock.advance(30_000);
-    expect(await tooLate).toMatchObject({ status: 429, headers: { "retry-after": expect.any(String) } });
     expect(handled).toHaveLength(2);
   });
 
@@ -192,21 +184,25 @@ describe.each(ADAPTERS)("%s", (adapter) => {
     expect((await waiting).status).toBe(503);
   });
 
-  test.each([1, 3])("gives up the places of %i requests when their connection closes", async (count) => {
-    const { limiter, clock } = limiterOf(1);
-    const { url, get, handled, errors } = await start(adapter, { limiter, maxDelayMs: Infinity });
-    await get();
-    const socket = connect(Number(new URL(url).port), "127.0.0.1");
-    onTestFinished(() => socket.destroy());
-    socket.write("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n".repeat(count));
-    await until(() => limiter.queueDepth()).toBe(count);
-    socket.destroy();
-    await until(() => limiter.queueDepth()).toBe(0);
-    clock.advance(60_000);
-    expect((await get()).status).toBe(200);
-    expect(handled).toHaveLength(2);
-    expect(errors).toEqual([]);
-  });
+  // Whether a pipelined request's signal aborts is up to the runtime.
+  test.each(adapter.includes("only Web") ? [1] : [1, 3])(
+    "gives up the places of %i requests when their connection closes",
+    async (count) => {
+      const { limiter, clock } = limiterOf(1);
+      const { url, get, handled, errors } = await start(adapter, { limiter, maxDelayMs: Infinity });
+      await get();
+      const socket = connect(Number(new URL(url).port), "127.0.0.1");
+      onTestFinished(() => socket.destroy());
+      socket.write("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n".repeat(count));
+      await until(() => limiter.queueDepth()).toBe(count);
+      socket.destroy();
+      await until(() => limiter.queueDepth()).toBe(0);
+      clock.advance(60_000);
+      expect((await get()).status).toBe(200);
+      expect(handled).toHaveLength(2);
+      expect(errors).toEqual([]);
+    },
+  );
 
   test("in report-only mode, reports and changes no response", async () => {
     const seen = [];
@@ -284,7 +280,7 @@ describe.each(ADAPTERS)("%s", (adapter) => {
   test.each([
     [{ limiter: undefined }, /limiter must be/],
     [{ limiter: { limit: 5 } }, /limiter must be/],
-    [{ keyGenerator: byUser }, /Unknown option "keyGenerator"/],
+    [{ keyGenerator: byUser }, /unknown option "keyGenerator"/],
     [{ cost: -1 }, /cost must be .* got -1/],
     [{ maxDelayMs: Number.NaN }, /maxDelayMs must be/],
     [{ ipv6Prefix: 129 }, /ipv6Prefix must be/],

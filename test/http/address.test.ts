@@ -2,7 +2,7 @@ import { isIP } from "node:net";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { addressKey } from "../../src/http/inbound/address.js";
-import { clientFinder, TRUST_PROXY } from "../../src/http/inbound/proxy-trust.js";
+import { checkTrustProxy, clientFinder } from "../../src/http/inbound/proxy-trust.js";
 
 const seeded = { seed: 6, numRuns: 2000 };
 const port = fc.nat(65_535);
@@ -129,5 +129,7 @@ describe("proxy trust", () => {
 
   test.each(
     [true, -1, 1.5, "10.0.0.1", ["10"], ["10.0.0.0/33"], ["::/129"], ["loopback"], [1]].map((v) => [v]),
-  )("trustProxy cannot be %j", (value) => expect(TRUST_PROXY[1](value)).toBe(false));
+  )("trustProxy cannot be %j", (value) =>
+    expect(() => checkTrustProxy("trustProxy", value)).toThrow(/trustProxy must be/),
+  );
 });

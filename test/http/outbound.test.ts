@@ -135,22 +135,24 @@ test("an aborted call leaves the queue and is never sent", async () => {
 
 test("hosts are forgotten once their word has expired", () => {
   const upstreams = new Upstreams();
-  const [expired, binding, busy] = ["expired", "binding", "busy"].map((key) => upstreams.get(key));
-  expired.learn(1, [{ requests: 1, forMs: 10 }], 0, 1000);
-  binding.learn(1, [{ requests: 1, forMs: 11 }], 0, 1000);
-  busy.calls++;
-  for (let host = 0; host < 100; host++) upstreams.get(`${host}`);
+  const busy = upstreams.enter("busy");
+  const told = Array.from({ length: 100 }, (_, forMs) => {
+    const upstream = upstreams.enter(`${forMs}`);
+    upstream.learn(1, [{ requests: 1, forMs }], 0, 1000);
+    upstreams.leave(`${forMs}`, upstream);
+    return upstream;
+  });
   upstreams.sweep(10);
-  expect(upstreams.get("expired")).not.toBe(expired);
-  expect(upstreams.get("binding")).toBe(binding);
-  expect(upstreams.get("busy")).toBe(busy);
+  expect(upstreams.enter("10")).not.toBe(told[10]);
+  expect(upstreams.enter("11")).toBe(told[11]);
+  expect(upstreams.enter("busy")).toBe(busy);
 });
 
 test("misuse is named", async () => {
   expect(() => limitFetch({})).toThrow(/limiter must be/);
-  expect(() => client({ maxPause: 1 })).toThrow(/Unknown option "maxPause"/);
-  expect(() => client({ maxPauseMs: Infinity })).toThrow(/maxPauseMs must be a finite/);
+  expect(() => client({ maxPause: 1 })).toThrow(/unknown option "maxPause"/);
+  expect(() => client({ maxPauseMs: Infinity })).toThrow(/maxPauseMs must be from 0/);
   const url = await answering();
-  await expect(client({ cost: () => undefined }).send(url)).rejects.toThrow(/cost\(\) must be/);
+  await expect(client({ cost: () => undefined }).send(url)).rejects.toThrow(/cost must be/);
   await expect(client({ key: () => undefined }).send(url)).rejects.toThrow(/key/);
 });

@@ -1,8 +1,10 @@
 import type { Request, RequestHandler, Response } from "express";
 import { Gate } from "../inbound/gate.js";
 import { INBOUND_RULES, type InboundOptions } from "../inbound/options.js";
-import { checkOptions } from "../option-rules.js";
-import { disconnection, middleware, NODE_RESPONDER, type Refuse } from "./node-response.js";
+import { checkRules } from "../option-rules.js";
+import { disconnection } from "./disconnection.js";
+
+import { middleware, NODE_RESPONDER, type Refuse } from "./node-response.js";
 
 export interface RateLimitOptions extends InboundOptions<Request> {
   /** Ends a refused request's response, whose status and headers are already set. */
@@ -11,7 +13,7 @@ export interface RateLimitOptions extends InboundOptions<Request> {
 
 /** Express middleware. The client's address is `request.ip`, which follows `trust proxy`. */
 export function rateLimit(options: RateLimitOptions): RequestHandler {
-  checkOptions(options, INBOUND_RULES);
+  checkRules("rateLimit", options, INBOUND_RULES);
   const gate = new Gate<Request, Response>(options, { address: (request) => request.ip, disconnection });
   return middleware<Request, Response>(gate, NODE_RESPONDER, options.refuse);
 }

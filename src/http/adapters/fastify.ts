@@ -1,10 +1,12 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { checkChoice, checkObject } from "../../validate.js";
 import { type Framework, Gate } from "../inbound/gate.js";
 import { INBOUND_RULES, type InboundOptions } from "../inbound/options.js";
 import { PROBLEM_CONTENT_TYPE } from "../inbound/problems.js";
 import { after } from "../maybe-promise.js";
-import { checkOptions, checkValue, type Rule } from "../option-rules.js";
-import { disconnection, middleware, type Next, type Refuse, type Responder } from "./node-response.js";
+import { checkRules } from "../option-rules.js";
+import { disconnection } from "./disconnection.js";
+import { middleware, type Next, type Refuse, type Responder } from "./node-response.js";
 
 export interface RateLimitOptions extends InboundOptions<FastifyRequest> {
   /** Answers a refused request as a route handler would. Status and headers are already set. */
@@ -26,9 +28,6 @@ declare module "fastify" {
 }
 
 type Hook = (request: FastifyRequest, reply: FastifyReply, done: Next) => void;
-
-const HOOK: Rule = [`one of ${HOOKS.join(", ")}`, (value) => HOOKS.some((hook) => hook === value)];
-const ROUTE_CONFIG: Rule = ["an object or false", (value) => typeof value === "object" && value !== null];
 
 const FASTIFY: Framework<FastifyRequest, FastifyReply> = {
   address: (request) => request.ip,
@@ -57,7 +56,7 @@ function sendingResult(refuse: Refuse<FastifyRequest, FastifyReply>): typeof ref
 
 /** A hook for single routes. The client's address is `request.ip`, which follows `trustProxy`. */
 export function rateLimit(options: RateLimitOptions): Hook {
-  checkOptions(options, INBOUND_RULES);
+  checkRules("rateLimit", options, INBOUND_RULES);
   return middleware(new Gate(options, FASTIFY), RESPONDER, options.refuse && sendingResult(options.refuse));
 }
 
@@ -67,15 +66,14 @@ const seenByRouteLimiter = new WeakSet<FastifyRequest>();
 /** Limits every request in the scope it is registered in, unknown paths included. */
 export default async function headgate(app: FastifyInstance, pluginOptions: PluginOptions): Promise<void> {
   const { hook = "onRequest", ...options } = pluginOptions;
-  checkValue("hook", hook, HOOK);
+  checkChoice("hook", hook, HOOKS);
   const defaultHook = rateLimit(options);
   const routeHooks = new WeakMap<object, Hook>();
 
   function hookFor(config: Partial<RateLimitOptions>): Hook {
     let routeHook = routeHooks.get(config);
     if (routeHook === undefined) {
-      checkValue("config.rateLimit", config, ROUTE_CONFIG);
-      routeHook = rateLimit({ ...options, ...config });
+      routeHook = rateLimit({ ...options, ...checkObject("config.rateLimit", config) });
       routeHooks.set(config, routeHook);
     }
     return routeHook;

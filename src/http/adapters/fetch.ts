@@ -1,10 +1,11 @@
 import type { Decision } from "../../types.js";
+import { checkFunction } from "../../validate.js";
 import { Gate, type Verdict } from "../inbound/gate.js";
 import type { InboundOptions } from "../inbound/options.js";
 import { clientFinder, type ProxyOptions } from "../inbound/proxy-trust.js";
 import { after, attempt, type MaybePromise } from "../maybe-promise.js";
-import { checkOptions, checkValue, FUNCTION } from "../option-rules.js";
-import { peerAddress, problemResponse, WEB_RULES, withHeaders } from "./web-response.js";
+import { checkRules } from "../option-rules.js";
+import { peerAddress, problemResponse, WEB_RULES, webDisconnection, withHeaders } from "./web-response.js";
 
 export interface RateLimitOptions<Rest extends unknown[] = unknown[]>
   extends InboundOptions<Request>,
@@ -22,8 +23,8 @@ export function rateLimit<Rest extends unknown[]>(
   options: RateLimitOptions<NoInfer<Rest>>,
   handler: Handler<Rest>,
 ): Handler<Rest> {
-  checkOptions(options, WEB_RULES);
-  checkValue("handler", handler, FUNCTION);
+  checkRules("rateLimit", options, WEB_RULES);
+  checkFunction("handler", handler);
   const { address, refuse } = options;
   const gate = new Gate<Request, Rest>(options, {
     address: clientFinder(
@@ -31,7 +32,7 @@ export function rateLimit<Rest extends unknown[]>(
       (request, rest) => (address ? (address(request, ...rest) ?? undefined) : peerAddress(request, rest[0])),
       (request) => request.headers.get("x-forwarded-for"),
     ),
-    disconnection: (request) => request.signal,
+    disconnection: (request, rest) => webDisconnection(request, rest[0]),
   });
 
   function respond(

@@ -1,13 +1,13 @@
 import type { Context, Env, MiddlewareHandler, Next } from "hono";
 import type { Decision } from "../../types.js";
 import { Gate, type Verdict } from "../inbound/gate.js";
-import type { HeaderAccess } from "../inbound/headers.js";
 import type { InboundOptions } from "../inbound/options.js";
 import { PROBLEM_CONTENT_TYPE } from "../inbound/problems.js";
 import { clientFinder, type ProxyOptions } from "../inbound/proxy-trust.js";
 import { after, isPromise, type MaybePromise } from "../maybe-promise.js";
-import { checkOptions } from "../option-rules.js";
-import { peerAddress, WEB_RULES, withHeaders } from "./web-response.js";
+import { checkRules } from "../option-rules.js";
+import { NODE_HEADERS } from "./node-response.js";
+import { type Connection, peerAddress, WEB_RULES, webDisconnection, withHeaders } from "./web-response.js";
 
 export interface RateLimitOptions<E extends Env = Env> extends InboundOptions<Context<E>>, ProxyOptions {
   /** The peer's address. Default: as @hono/node-server, Deno or Bun gives it. */
@@ -16,25 +16,13 @@ export interface RateLimitOptions<E extends Env = Env> extends InboundOptions<Co
   refuse?: (context: Context<E>, decision: Decision) => MaybePromise<Response>;
 }
 
-/** Node's own response under @hono/node-server, typed here so that other runtimes need no Node types. */
-interface Outgoing {
-  readonly headersSent: boolean;
-  getHeader(name: string): unknown;
-  setHeader(name: string, value: string): unknown;
-}
-
-const OUTGOING_HEADERS: HeaderAccess<Outgoing> = {
-  get: (outgoing, name) => outgoing.getHeader(name),
-  set: (outgoing, name, value) => outgoing.setHeader(name, value),
-};
-
 /** Hono middleware. */
 export function rateLimit<E extends Env = Env>(options: RateLimitOptions<E>): MiddlewareHandler<E> {
-  checkOptions(options, WEB_RULES);
+  checkRules("rateLimit", options, WEB_RULES);
   const { address = (context) => peerAddress(context.req.raw, context.env), refuse } = options;
   const gate = new Gate<Context<E>, undefined>(options, {
     address: clientFinder(options, address, (context) => context.req.header("x-forwarded-for")),
-    disconnection: (context) => context.req.raw.signal,
+    disconnection: (context) => webDisconnection(context.req.raw, context.env),
   });
 
   /** After the handler, since headers set on the context before it are lost if it makes its own Response. */
@@ -47,10 +35,10 @@ export function rateLimit<E extends Env = Env>(options: RateLimitOptions<E>): Mi
   }
 
   function admit(verdict: Verdict, context: Context<E>, next: Next): Promise<void> {
-    const outgoing = (context.env as { outgoing?: Outgoing } | undefined)?.outgoing;
+    const outgoing = (context.env as Connection | undefined)?.outgoing;
     const isOnNode = outgoing?.headersSent === false;
     // Node's headers cost a fraction of a Headers object, and outlast whatever the handler returns.
-    if (isOnNode) gate.writeHeaders(verdict, OUTGOING_HEADERS, outgoing);
+    if (isOnNode) gate.writeHeaders(verdict, NODE_HEADERS, outgoing);
     return next().then(() => {
       if (!context.finalized) return;
       if (!isOnNode) addHeaders(verdict, context);

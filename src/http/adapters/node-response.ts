@@ -1,4 +1,4 @@
-import type { IncomingMessage, ServerResponse } from "node:http";
+import type { ServerResponse } from "node:http";
 import type { Decision } from "../../types.js";
 import type { Gate, Verdict } from "../inbound/gate.js";
 import type { HeaderAccess } from "../inbound/headers.js";
@@ -12,20 +12,8 @@ export const NODE_HEADERS: HeaderAccess<ServerResponse> = {
   },
 };
 
-export function disconnection(request: IncomingMessage, response: ServerResponse): AbortSignal {
-  const controller = new AbortController();
-  const abortIfGone = (): void => {
-    if (request.socket.destroyed) controller.abort();
-  };
-  response.once("close", abortIfGone);
-  // A pipelined request's response has no socket yet, so it hears of no close.
-  request.once("close", abortIfGone);
-  abortIfGone();
-  return controller.signal;
-}
-
 /** An unfinished response settles nothing, so hanging up never earns a refund. */
-export function settleOnFinish({ settle }: Verdict, response: ServerResponse): void {
+function settleOnFinish({ settle }: Verdict, response: ServerResponse): void {
   if (settle !== undefined) response.once("finish", () => settle(response.statusCode));
 }
 

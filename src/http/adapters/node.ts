@@ -1,10 +1,13 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
+import { checkFunction } from "../../validate.js";
 import { Gate } from "../inbound/gate.js";
 import { INBOUND_RULES, type InboundOptions } from "../inbound/options.js";
 import { INTERNAL_ERROR } from "../inbound/problems.js";
-import { clientFinder, type ProxyOptions, TRUST_PROXY } from "../inbound/proxy-trust.js";
-import { checkOptions, checkValue, FUNCTION } from "../option-rules.js";
-import { disconnection, middleware, NODE_RESPONDER, type Refuse, sendProblem } from "./node-response.js";
+import { checkTrustProxy, clientFinder, type ProxyOptions } from "../inbound/proxy-trust.js";
+import { checkRules } from "../option-rules.js";
+import { disconnection } from "./disconnection.js";
+
+import { middleware, NODE_RESPONDER, type Refuse, sendProblem } from "./node-response.js";
 
 export interface RateLimitOptions extends InboundOptions<IncomingMessage>, ProxyOptions {
   /** Ends a refused request's response, whose status and headers are already set. */
@@ -15,8 +18,8 @@ type Listener = (request: IncomingMessage, response: ServerResponse) => void;
 
 /** Wraps a `node:http` request listener, which then sees only admitted requests. */
 export function rateLimit(options: RateLimitOptions, listener: Listener): Listener {
-  checkOptions(options, { ...INBOUND_RULES, trustProxy: TRUST_PROXY });
-  checkValue("listener", listener, FUNCTION);
+  checkRules("rateLimit", options, { ...INBOUND_RULES, trustProxy: checkTrustProxy });
+  checkFunction("listener", listener);
   const address = clientFinder<IncomingMessage, ServerResponse>(
     options,
     (request) => request.socket.remoteAddress,

@@ -1,11 +1,13 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { checkFunction } from "../../validate.js";
 import type { Gate, Verdict } from "../inbound/gate.js";
 import type { HeaderAccess } from "../inbound/headers.js";
 import { INBOUND_RULES } from "../inbound/options.js";
 import { PROBLEM_CONTENT_TYPE, type Problem } from "../inbound/problems.js";
-import { TRUST_PROXY } from "../inbound/proxy-trust.js";
-import { FUNCTION } from "../option-rules.js";
+import { checkTrustProxy } from "../inbound/proxy-trust.js";
+import { disconnection } from "./disconnection.js";
 
-export const WEB_RULES = { ...INBOUND_RULES, trustProxy: TRUST_PROXY, address: FUNCTION };
+export const WEB_RULES = { ...INBOUND_RULES, trustProxy: checkTrustProxy, address: checkFunction };
 
 const WEB_HEADERS: HeaderAccess<Headers> = {
   get: (headers, name) => headers.get(name),
@@ -13,8 +15,9 @@ const WEB_HEADERS: HeaderAccess<Headers> = {
 };
 
 /** The second argument of a Fetch handler under @hono/node-server, Deno and Bun. */
-interface Connection {
-  incoming?: { socket?: { remoteAddress?: string } };
+export interface Connection {
+  incoming?: IncomingMessage;
+  outgoing?: ServerResponse;
   remoteAddr?: { hostname?: string };
   requestIP?(request: Request): { address: string } | null;
 }
@@ -26,6 +29,12 @@ export function peerAddress(request: Request, connection: unknown): string | und
     known?.remoteAddr?.hostname ??
     known?.requestIP?.(request)?.address
   );
+}
+
+export function webDisconnection(request: Request, connection: unknown): AbortSignal {
+  const { incoming, outgoing } = (connection ?? {}) as Connection;
+  // @hono/node-server's own signal misses pipelined requests, and any close before it is first read.
+  return incoming?.socket && outgoing ? disconnection(incoming, outgoing) : request.signal;
 }
 
 export function problemResponse(problem: Problem): Response {

@@ -1,4 +1,4 @@
-import type { RateLimitError } from "../../index.js";
+import type { RateLimitError } from "../../errors.js";
 import type { Decision, Key } from "../../types.js";
 import type { HttpLimiter } from "../limiter.js";
 import { after, isPromise, type MaybePromise } from "../maybe-promise.js";

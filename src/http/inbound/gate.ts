@@ -1,14 +1,13 @@
+import { Size } from "../../../assembly/layout.js";
 import type { Decision, Key } from "../../types.js";
 import type { HttpLimiter } from "../limiter.js";
 import { after, attempt, isPromise, type MaybePromise } from "../maybe-promise.js";
-import { checkValue, isAmount, LIMITER } from "../option-rules.js";
+import { checkLimiter, isAmount } from "../option-rules.js";
 import { addressKey } from "./address.js";
 import { consumeOrWait } from "./delay.js";
 import { type HeaderAccess, type QuotaWriter, quotaWriter, retrySeconds } from "./headers.js";
 import { type InboundOptions, logError } from "./options.js";
 import { badRequest, type Problem, refusalProblem } from "./problems.js";
-
-const MAX_KEY_LENGTH = 4096;
 
 /** What an adapter tells the gate about its framework. `Context` is whatever comes with a request. */
 export interface Framework<Request, Context> {
@@ -31,13 +30,13 @@ const stop = (problem: Problem): Verdict => ({ decision: undefined, problem, set
 
 const PASS: Verdict = { decision: undefined, problem: undefined, settle: undefined };
 const BAD_KEY = stop(
-  badRequest(`The request must identify its client with one value of at most ${MAX_KEY_LENGTH} characters.`),
+  badRequest(`The request must identify its client with one value of at most ${Size.KeyUnits} characters.`),
 );
 const BAD_COST = stop(badRequest("The request's cost must be a number of at least 0."));
 const CLIENT_LEFT = stop(badRequest("The client left while the request was waiting."));
 
 const isKey = (key: unknown): key is Key =>
-  typeof key === "string" ? key.length <= MAX_KEY_LENGTH : Number.isSafeInteger(key);
+  typeof key === "string" ? key.length <= Size.KeyUnits : Number.isSafeInteger(key);
 
 /**
  * The part of every adapter that knows no framework. Each step calls the next directly unless it is
@@ -127,10 +126,9 @@ export class Gate<Request, Context> {
 
   #limiterFor(request: Request): HttpLimiter {
     const { limiter } = this.#options;
-    if (typeof limiter !== "function") return limiter;
-    const chosen = limiter(request);
-    checkValue("The result of limiter()", chosen, LIMITER);
-    return chosen;
+    return typeof limiter === "function"
+      ? checkLimiter("the result of limiter()", limiter(request))
+      : limiter;
   }
 
   #decide(request: Request, context: Context, key: Key, cost: unknown): MaybePromise<Verdict> {

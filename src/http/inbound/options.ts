@@ -1,7 +1,8 @@
 import type { Decision, Key } from "../../types.js";
+import { checkChoice, checkFunction, checkMaxDelayUs, checkWhole } from "../../validate.js";
 import type { HttpLimiter } from "../limiter.js";
 import type { MaybePromise } from "../maybe-promise.js";
-import { BOOLEAN, COST, DURATION, FUNCTION, LIMITER, orFunction, type Rule } from "../option-rules.js";
+import { checkAmount, checkLimiter, orFunction, type Rule } from "../option-rules.js";
 import { HEADER_FORMATS, type HeaderFormat } from "./headers.js";
 
 /** The options of every adapter. `Request` is the framework's request, or Hono's context. */
@@ -32,25 +33,22 @@ export interface InboundOptions<Request> {
 
 export const logError = (error: unknown): void => console.error(error);
 
-const formatNames = Object.keys(HEADER_FORMATS);
+function checkHeaders(name: string, value: unknown): void {
+  if (value === false) return;
+  for (const format of [value].flat()) checkChoice(name, format, Object.keys(HEADER_FORMATS));
+}
 
 export const INBOUND_RULES: Readonly<Record<keyof InboundOptions<unknown> | "refuse", Rule>> = {
-  limiter: orFunction(LIMITER),
-  key: FUNCTION,
-  cost: COST,
-  skip: FUNCTION,
-  refund: FUNCTION,
-  maxDelayMs: DURATION,
-  reportOnly: BOOLEAN,
-  headers: [
-    `false, or one or more of ${formatNames.join(", ")}`,
-    (value) => value === false || [value].flat().every((name) => formatNames.includes(name as string)),
-  ],
-  ipv6Prefix: [
-    "a whole number from 1 to 128",
-    (value) => Number.isInteger(value) && Number(value) >= 1 && Number(value) <= 128,
-  ],
-  onDecision: FUNCTION,
-  onError: FUNCTION,
-  refuse: FUNCTION,
+  limiter: orFunction(checkLimiter),
+  key: checkFunction,
+  cost: orFunction(checkAmount),
+  skip: checkFunction,
+  refund: checkFunction,
+  maxDelayMs: (_name, value) => checkMaxDelayUs(value),
+  reportOnly: (name, value) => checkChoice(name, value, [true, false]),
+  headers: checkHeaders,
+  ipv6Prefix: (name, value) => checkWhole(name, value, 1, 128),
+  onDecision: checkFunction,
+  onError: checkFunction,
+  refuse: checkFunction,
 };

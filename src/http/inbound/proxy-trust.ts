@@ -1,5 +1,5 @@
 import ipaddr from "ipaddr.js";
-import type { Rule } from "../option-rules.js";
+import { checkWhole, misuse } from "../../validate.js";
 import { type Address, parseAddress } from "./address.js";
 
 export interface ProxyOptions {
@@ -27,10 +27,13 @@ function parseRange(text: unknown): Range | undefined {
   return hostBits >= 0 && hostBits <= width ? [network, width - hostBits] : undefined;
 }
 
-export const TRUST_PROXY: Rule = [
-  "a number of proxies, or an array of their addresses or CIDR ranges",
-  (value) => (Array.isArray(value) ? value.every(parseRange) : Number.isInteger(value) && Number(value) >= 0),
-];
+export function checkTrustProxy(name: string, value: unknown): void {
+  if (typeof value === "number") checkWhole(name, value, 0);
+  else if (!Array.isArray(value)) misuse(name, "a number of proxies or an array of their addresses", value);
+  else
+    for (const text of value)
+      if (!parseRange(text)) misuse(`each of ${name}`, "an address or CIDR range", text);
+}
 
 function trustTest(
   trustProxy: number | readonly string[],

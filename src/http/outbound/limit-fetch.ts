@@ -1,21 +1,13 @@
 import type { Key } from "../../types.js";
+import { checkCost, checkFunction, checkKey, checkMaxDelayUs, checkNumber } from "../../validate.js";
 import type { HttpLimiter } from "../limiter.js";
 import { attempt } from "../maybe-promise.js";
-import {
-  COST,
-  checkOptions,
-  checkValue,
-  DURATION,
-  FUNCTION,
-  isAmount,
-  LIMITER,
-  type Rule,
-} from "../option-rules.js";
+import { checkAmount, checkLimiter, checkRules, orFunction, type Rule } from "../option-rules.js";
 import { readAllowances } from "./allowances.js";
 import { type Ceiling, type Upstream, Upstreams } from "./upstreams.js";
 
 export interface Pause {
-  key: Key;
+  key: string;
   forMs: number;
   /** The period that the server named. Above `maxPauseMs` it was cut. */
   askedMs: number;
@@ -37,21 +29,21 @@ export interface LimitFetchOptions {
   onPause?: (pause: Pause) => unknown;
 }
 
-const AMOUNT: Rule = ["a finite number of at least 0", isAmount];
+const YEAR_MS = 366 * 86_400_000;
 
 const RULES: Readonly<Record<keyof LimitFetchOptions, Rule>> = {
-  limiter: LIMITER,
-  fetch: FUNCTION,
-  key: FUNCTION,
-  cost: COST,
-  maxDelayMs: DURATION,
-  maxPauseMs: AMOUNT,
-  onPause: FUNCTION,
+  limiter: checkLimiter,
+  fetch: checkFunction,
+  key: checkFunction,
+  cost: orFunction(checkAmount),
+  maxDelayMs: (_name, value) => checkMaxDelayUs(value),
+  maxPauseMs: (name, value) => checkNumber(name, value, 0, YEAR_MS),
+  onPause: checkFunction,
 };
 
 interface Call {
   url: URL;
-  key: Key;
+  key: string;
   cost: number;
   signal: AbortSignal | undefined;
   upstream: Upstream;
@@ -59,7 +51,7 @@ interface Call {
 
 /** A `fetch` that waits its turn per host, and slows down when the server says so. It never retries. */
 export function limitFetch(options: LimitFetchOptions): typeof fetch {
-  checkOptions(options, RULES);
+  checkRules("limitFetch", options, RULES);
   const { limiter, fetch: send, cost: costOf = 1, maxDelayMs, maxPauseMs = 3_600_000 } = options;
   const { key: keyOf = (url) => url.host, onPause } = options;
   const upstreams = new Upstreams();
@@ -115,12 +107,10 @@ export function limitFetch(options: LimitFetchOptions): typeof fetch {
   return async (input, init) => {
     const request = typeof input === "object" && "url" in input ? input : undefined;
     const url = new URL(request?.url ?? String(input), globalThis.location?.href);
-    const key = keyOf(url, init);
-    const cost = typeof costOf === "function" ? costOf(url, init) : costOf;
-    checkValue("The result of cost()", cost, AMOUNT);
+    const key = checkKey(keyOf(url, init));
+    const cost = checkCost(typeof costOf === "function" ? costOf(url, init) : costOf);
     const signal = (init?.signal === undefined ? request?.signal : init.signal) ?? undefined;
-    const call: Call = { url, key, cost, signal, upstream: upstreams.get(String(key)) };
-    call.upstream.calls++;
+    const call: Call = { url, key, cost, signal, upstream: upstreams.enter(key) };
     try {
       const number = await takeTurn(call);
       const response = await (send ?? fetch)(input, init);
@@ -128,7 +118,7 @@ export function limitFetch(options: LimitFetchOptions): typeof fetch {
       await follow(call, number, response).catch(console.error);
       return response;
     } finally {
-      call.upstream.calls--;
+      upstreams.leave(key, call.upstream);
     }
   };
 }

@@ -57,10 +57,18 @@ export class Upstreams {
   readonly #byKey = new Map<string, Upstream>();
   #sweepAtSize = SMALLEST_SWEEP;
 
-  get(key: string): Upstream {
+  /** Holds the upstream until the call leaves. */
+  enter(key: string): Upstream {
     const upstream = this.#byKey.get(key) ?? new Upstream();
     this.#byKey.set(key, upstream);
+    upstream.calls++;
     return upstream;
+  }
+
+  leave(key: string, upstream: Upstream): void {
+    upstream.calls--;
+    // One that has said nothing need not wait for a sweep.
+    if (upstream.isIdle(-Infinity)) this.#byKey.delete(key);
   }
 
   sweep(nowMs: number): void {
