@@ -38,9 +38,8 @@ export function awaitLock(machine: Machine, lockWord: number, deadlineMs: number
     if (seen[holder.thread]?.[0] !== status) seen[holder.thread] = [status, performance.now()];
     if (
       performance.now() - seen[holder.thread][1] > Presence.patienceMs(status) &&
-      holder.takeIfDead(status)
+      holder.takeIfGone(status)
     ) {
-      holder.restock();
       machine.core.rollBack(slotAddress(true, holder.thread), holder.thread);
       holder.leave();
     }

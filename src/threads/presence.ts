@@ -1,24 +1,27 @@
-// Tells a dead thread from a slow one, without a time-out.
+// Tells a dead thread from a slow one, without a time-out. docs/threads.md has the argument.
 //
 // A thread leaves a stock of `Atomics.waitAsync` waiters on a cell of its own. The runtime removes
 // them when, and only when, the thread is destroyed. `Atomics.notify` returns how many it woke, so
 // waking one that should be there either finds it (alive) or does not (dead). Each probe uses one up.
 //
-// A thread's status word holds a generation, which picks the cell, over 1 + the waiters in stock;
-// 0 there marks a free slot. The stock rises after a waiter is added and falls before one is woken,
-// so it never overstates, and a living thread is never found dead.
+// A slot's status word holds a ticket, which picks the cell, over 1 + the waiters in stock; 0 there
+// marks a free slot. The stock rises after a waiter is added and falls before one is woken, so it
+// never overstates, and a living thread is never found dead.
 import { Header, Size, Slot } from "../../assembly/layout.js";
 import { slotAddress } from "../engine/machine.js";
 
 const enum Status {
   Stock = 0xff,
   Full = 65,
-  Generation = 0x100,
-  Generations = 0x7fff00,
+  /** Joining threads leave this much, for when the thread stalls with a lock. */
+  Reserve = 32,
+  Ticket = 0x100,
+  Tickets = 0x7fff00,
 }
 
 export class Presence {
   private readonly index: number;
+  private owned = false;
 
   constructor(
     private readonly words: Int32Array,
@@ -29,21 +32,12 @@ export class Presence {
 
   /** A free slot or, failing that, one whose thread has died. */
   static join(words: Int32Array): Presence {
-    for (const probes of [false, true]) {
-      for (let thread = 1; thread <= Size.Threads; thread++) {
-        const presence = new Presence(words, thread);
-        const status = presence.status();
-        const stock = status & Status.Stock;
-        // Half the stock is kept for when that thread holds a lock.
-        if (
-          probes && stock > Status.Full / 2
-            ? presence.takeIfDead(status)
-            : stock === 0 && presence.take(status)
-        ) {
-          return presence;
-        }
-      }
-    }
+    // Free slots come first, then the least probed, which spares the stock of a thread that is blocked.
+    const rank = (presence: Presence): number => (presence.status() - 1) & Status.Stock;
+    const joined = Array.from({ length: Size.Threads }, (_, index) => new Presence(words, index + 1))
+      .sort((a, b) => rank(b) - rank(a))
+      .find((presence) => rank(presence) >= Status.Reserve && presence.takeIfGone(presence.status()));
+    if (joined) return joined;
     throw new RangeError(`at most ${Size.Threads} threads can use one shared limiter at a time`);
   }
 
@@ -63,19 +57,29 @@ export class Presence {
 
   private addWaiter(status: number): void {
     const cell = this.cell(status);
-    while (!Atomics.waitAsync(this.words, cell, this.words[cell]).async);
+    const { async, value } = Atomics.waitAsync(this.words, cell, this.words[cell]);
+    // An idle thread replaces what a probe took, as it may die before its next call.
+    if (async) value.then(() => this.owned && this.restock());
+    else this.addWaiter(status);
   }
 
+  /** The stock is laid in first, so that a thread which dies a moment later is found as soon as any other. */
   private take(status: number): boolean {
-    const next = ((status + Status.Generation) & Status.Generations) + 2;
-    this.addWaiter(next);
-    return Atomics.compareExchange(this.words, this.index, status, next) === status;
+    // No thread has the number 0, so its word counts the tickets.
+    const next =
+      (Atomics.add(this.words, Header.Presence >> 2, Status.Ticket) & Status.Tickets) + Status.Full;
+    for (let stock = 1; stock < Status.Full; stock++) this.addWaiter(next);
+    this.owned = Atomics.compareExchange(this.words, this.index, status, next) === status;
+    if (!this.owned) Atomics.notify(this.words, this.cell(next));
+    return this.owned;
   }
 
-  /** Probes the slot's thread. If it is dead, the slot becomes the caller's, with whatever was left in it. */
-  takeIfDead(status: number): boolean {
+  /** Probes the slot's thread. If it is dead or has left, the slot becomes the caller's, with whatever is in it. */
+  takeIfGone(status: number): boolean {
+    const stock = status & Status.Stock;
+    if (stock === 0) return this.take(status);
     return (
-      (status & Status.Stock) > 1 &&
+      stock > 1 &&
       Atomics.compareExchange(this.words, this.index, status, status - 1) === status &&
       Atomics.notify(this.words, this.cell(status), 1) === 0 &&
       this.take(status - 1)
@@ -91,7 +95,7 @@ export class Presence {
   }
 
   leave(): void {
-    const status = Atomics.and(this.words, this.index, Status.Generations);
-    Atomics.notify(this.words, this.cell(status));
+    this.owned = false;
+    Atomics.notify(this.words, this.cell(Atomics.and(this.words, this.index, Status.Tickets)));
   }
 }

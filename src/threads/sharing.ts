@@ -39,7 +39,6 @@ export function takeSeat(memory: Memory): Seat {
   if (seated && known) return [seated, known];
 
   const presence = Presence.join(new Int32Array(memory.buffer));
-  presence.restock();
   const machine = new Machine(memory, true, presence.thread);
   machine.core.rollBack(machine.slot, machine.thread);
   machine.slotFloats[Slot.NowUs >> 3] = LONG_AGO;
