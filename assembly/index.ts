@@ -4,13 +4,25 @@ import { blank, find, isBlank } from "./clients";
 import { charge, decide } from "./decide";
 import { clientCount, Sweep, sweep } from "./eviction";
 import { shardsEnd } from "./key";
-import { Choice, Client, ExtraFlag, Header, LONG_AGO, Meta, Operation, Outcome, Shard, Slot } from "./layout";
+import {
+  Charging,
+  Choice,
+  Client,
+  ExtraFlag,
+  Header,
+  LONG_AGO,
+  Meta,
+  Operation,
+  Outcome,
+  Shard,
+  Slot,
+} from "./layout";
 import { lock, lockIfShared, tryLock } from "./lock";
 import { getF64, getI32, putByte, putF64, putI32, SHARED, SLOT } from "./machine";
 import { refresh } from "./migrate";
 import { assign, operate } from "./operations";
 import { replaceDefault } from "./policies";
-import { hasExtraFlag, setFlag } from "./record";
+import { hasExtraFlag } from "./record";
 import { startTable } from "./table";
 import { commit, rollBack } from "./transaction";
 import { describe } from "./usage";
@@ -42,8 +54,9 @@ function begin(calls: i32): void {
   if (readingUs > nowUs()) putF64(SLOT + Slot.NowUs, readingUs);
   if (SHARED && getI32(Header.SharesTime)) {
     // A lost race only forgets a reading; no client's time can go back for it.
-    if (nowUs() > getF64(Header.LatestUs)) putF64(Header.LatestUs, nowUs());
-    else putF64(SLOT + Slot.NowUs, getF64(Header.LatestUs));
+    const latestUs: f64 = getF64(Header.LatestUs);
+    if (nowUs() > latestUs) putF64(Header.LatestUs, nowUs());
+    else putF64(SLOT + Slot.NowUs, latestUs);
   }
   callsUntilUpkeep -= calls;
   if (callsUntilUpkeep < 0) upkeep();
@@ -75,7 +88,8 @@ function admit(record: i32): i32 {
 
 function run(record: i32, operation: i32): i32 {
   putI32(SLOT + Slot.Record, record);
-  return isBlank(record) || refresh(record) ? operate(record, operation) : Outcome.Capacity;
+  const held: bool = operation === Operation.Charge && getF64(SLOT + Slot.Argument) === Charging.Held;
+  return held || isBlank(record) || refresh(record) ? operate(record, operation) : Outcome.Capacity;
 }
 
 function locate(shape: i32, choice: i32): i32 {
@@ -138,7 +152,8 @@ export function describeClient(): void {
 export function lendRecord(): i32 {
   const record: i32 = getI32(SLOT + Slot.Record);
   if (isBlank(record)) return 0;
-  setFlag(record, Meta.Handled);
+  // Not journaled, since the handle keeps the record even if the call is rolled back.
+  putI32(record + Client.Meta, getI32(record + Client.Meta) | Meta.Handled);
   return record;
 }
 

@@ -287,6 +287,12 @@ export const enum Operation {
   Unpin = 13,
 }
 
+/** The argument of `Operation.Charge`. */
+export const enum Charging {
+  /** Follows a `Hold`, and keeps to the policy that it saw: catching up would commit the charges so far. */
+  Held = 1,
+}
+
 /** Numbered apart from `Outcome`, since a cancel can end in either. */
 export const enum Cancellation {
   Expired = 10,

@@ -89,7 +89,7 @@ export function cancel(record: i32): i32 {
   let returning: i32 = timeUs === grantUs ? Returned.Windows | Returned.Buckets : 0;
   if (laterChanges < LONGEST_WALK) returning |= Returned.Windows;
   returning &= ~returned;
-  putF64(receipt + Receipt.Returned, returned | returning);
+  setF64(receipt + Receipt.Returned, returned | returning);
 
   const policy: i32 = policyOf(record);
   let canRewind: bool = laterChanges === 0;

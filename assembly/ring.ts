@@ -4,8 +4,8 @@
 import { ceilLog2, nowUs } from "./arithmetic";
 import { allocate, release } from "./heap";
 import { setF64, setHotF64, setHotI32, setI32 } from "./journal";
-import { LONG_AGO, TWO_TO_53 } from "./layout";
-import { copyBytes, getF64, getI32, putF64, putI32 } from "./machine";
+import { LONG_AGO, Slot, TWO_TO_53 } from "./layout";
+import { copyBytes, getF64, getI32, putF64, putI32, SLOT } from "./machine";
 
 export const enum Ring {
   Total = 0,
@@ -131,7 +131,9 @@ export function tidy(ring: i32): bool {
   const mask: i32 = getI32(ring + Ring.Mask);
   // The next look comes when all that is here now has expired. A small ring has nothing to give up.
   setF64(ring + Ring.TidyUs, mask < 16 ? Infinity : getF64(ring + Ring.NewestUs));
-  return isFull(ring) || (mask >= 16 && getI32(ring + Ring.Count) < mask >> 2);
+  // Shrinking can wait, and that of every ring in a charge on many keys would not fit one transaction.
+  const mayShrink: bool = mask >= 16 && getI32(SLOT + Slot.FreedBytes) < 128;
+  return isFull(ring) || (mayShrink && getI32(ring + Ring.Count) < mask >> 2);
 }
 
 /** Moves the entries to a block with room for twice as many, if one can be had. */

@@ -2,7 +2,7 @@
 // and never move. There is no rehash pause and no stranded copy.
 import { ceilLog2 } from "./arithmetic";
 import { allocate } from "./heap";
-import { addI32, setI32 } from "./journal";
+import { setI32 } from "./journal";
 import { hashOf, sameWords, textBytes } from "./key";
 import { Client, LongKey, Shard, Slot } from "./layout";
 import { clearBytes, getAtomic, getI32, leadingZeros, putAtomic, putI32, SHARED, SLOT } from "./machine";
@@ -88,9 +88,9 @@ function splitChain(shard: i32): void {
       link = record + Client.Next;
     }
   }
-  // The fence publishes the head before the count that leads readers to it.
-  if (SHARED) putAtomic(newHead, getI32(newHead));
-  addI32(shard + Shard.Chains, 1);
+  // Journaled, then stored atomically, which publishes the head before the count that leads readers to it.
+  setI32(shard + Shard.Chains, added);
+  putAtomic(shard + Shard.Chains, added + 1);
 }
 
 export function growTable(shard: i32): void {

@@ -1,5 +1,5 @@
 // One all-or-nothing charge across several keys and limiters.
-import { Operation, Outcome } from "../../assembly/layout.js";
+import { Charging, Operation, Outcome } from "../../assembly/layout.js";
 import { tightest } from "../decision.js";
 import { transact } from "../threads/transaction.js";
 import type { Decision } from "../types.js";
@@ -8,7 +8,7 @@ import type { Chosen, Ledger } from "./ledger.js";
 export interface Entry {
   readonly ledger: Ledger;
   readonly key: string;
-  readonly cost: number;
+  cost: number;
   chosen?: Chosen;
 }
 
@@ -22,7 +22,7 @@ function tryAll(entries: readonly Entry[], operation: Operation): Decision | Ent
       key,
       result?.allowed === false ? Operation.Peek : operation,
       cost,
-      0,
+      Charging.Held,
       chosen,
     );
     if (outcome === Outcome.NeedsPolicy) return entry;
@@ -32,12 +32,21 @@ function tryAll(entries: readonly Entry[], operation: Operation): Decision | Ent
   return result as Decision;
 }
 
-export function chargeAll(entries: readonly Entry[]): Decision {
+export function chargeAll(parts: readonly Entry[]): Decision {
+  const entries: Entry[] = [];
+  for (const part of parts) {
+    const { machine } = part.ledger;
+    // Two attachments to one memory name the same client.
+    const same = entries.find(({ ledger, key }) => ledger.machine === machine && key === part.key);
+    if (same) same.cost += part.cost;
+    else entries.push(part);
+  }
+  // An unshared charge cannot be undone, so it comes after every part that may retreat.
+  entries.sort((a, b) => +b.ledger.machine.shared - +a.ledger.machine.shared);
   const ledgers = [...new Set(entries.map(({ ledger }) => ledger))];
   for (const ledger of ledgers) ledger.tick();
-  const machines = ledgers.map(({ machine }) => machine);
   for (;;) {
-    const result = transact(machines, () => {
+    const result = transact(ledgers, () => {
       const held = tryAll(entries, Operation.Hold);
       return "allowed" in held && held.allowed ? tryAll(entries, Operation.Charge) : held;
     });

@@ -8,7 +8,7 @@ import { abandon, transact } from "./transaction.js";
 
 /** A ledger whose every call is a transaction, on memory that other threads use too. */
 export class SharedLedger extends Ledger {
-  private readonly machines: readonly Machine[];
+  private readonly alone: readonly Ledger[] = [this];
 
   constructor(
     machine: Machine,
@@ -18,7 +18,6 @@ export class SharedLedger extends Ledger {
     private readonly presence: Presence,
   ) {
     super(machine, clock, policyFor, policy);
-    this.machines = [machine];
   }
 
   // The plain `allow` tries once. After a retreat it asks to be made again the long way.
@@ -28,7 +27,7 @@ export class SharedLedger extends Ledger {
     try {
       return super.allowKey(key, cost);
     } catch (error) {
-      abandon(this.machines, error);
+      abandon(this.alone, error);
       return Outcome.StaleHandle;
     }
   }
@@ -38,7 +37,7 @@ export class SharedLedger extends Ledger {
     try {
       return super.allowRecord(bookmark, cost);
     } catch (error) {
-      abandon(this.machines, error);
+      abandon(this.alone, error);
       return Outcome.StaleHandle;
     }
   }
@@ -49,12 +48,12 @@ export class SharedLedger extends Ledger {
       super.advance(calls);
     } catch (error) {
       // The time is in by then; only some upkeep is left for later.
-      abandon(this.machines, error);
+      abandon(this.alone, error);
     }
   }
 
   override transact<Result>(work: () => Result): Result | Outcome.Unavailable {
-    return transact(this.machines, () => {
+    return transact(this.alone, () => {
       this.presence.restock();
       return work();
     });
