@@ -22,7 +22,7 @@ import { heldAmount } from "./ring";
 import { LONGEST_WALK, refundWindow, ringIn, spill, windowEmptyUs, windowUsed } from "./window";
 
 /** Copies the buckets' cells to the receipt, or back, and returns how many there are. */
-function exchangeBuckets(record: i32, restores: bool): i32 {
+function exchangeBuckets(record: i32, restores: bool, onlyLower: bool): i32 {
   const policy: i32 = policyOf(record);
   const first: i32 = SLOT + Slot.Receipt + Receipt.Saved;
   let saved: i32 = first;
@@ -30,9 +30,10 @@ function exchangeBuckets(record: i32, restores: bool): i32 {
     if (!isBucket(limit)) continue;
     let cell: i32 = cellOf(cellsOf(record), limit);
     const end: i32 = cell + (getI32(limit + Limit.Kind) === Kind.WideBucket ? BucketCell.WideBytes : 8);
+    const keeps: bool = onlyLower && getF64(saved) > getF64(cell);
     for (; cell < end; cell += 8, saved += 8) {
-      if (restores) setF64(cell, getF64(saved));
-      else putF64(saved, getF64(cell));
+      if (!restores) putF64(saved, getF64(cell));
+      else if (!keeps) setF64(cell, getF64(saved));
     }
   }
   return (saved - first) >> 3;
@@ -59,7 +60,7 @@ export function reserve(record: i32): bool {
   putF64(receipt + Receipt.Amount, amount);
   putF64(receipt + Receipt.Returned, 0);
   putF64(receipt + Receipt.PreviousUs, getF64(record + Client.TimeUs));
-  putF64(receipt + Receipt.SavedCount, exchangeBuckets(record, false));
+  putF64(receipt + Receipt.SavedCount, exchangeBuckets(record, false, false));
   chargeAt(record, grantUs, amount, 0);
   putF64(receipt + Receipt.Generation, getF64(extra + Extra.Generation));
   putF64(receipt + Receipt.Serial, getI32(extra + Extra.Serial));
@@ -105,10 +106,9 @@ export function cancel(record: i32): i32 {
     }
   }
   if (!canRewind) return Cancellation.Buried;
-  if (getF64(receipt + Receipt.PreviousUs) < grantUs) {
-    exchangeBuckets(record, true);
-    setF64(record + Client.TimeUs, getF64(receipt + Receipt.PreviousUs));
-  }
+  // A saved debt may include an earlier grant of the same instant that has been given back since.
+  exchangeBuckets(record, true, getF64(receipt + Receipt.PreviousUs) === grantUs);
+  setF64(record + Client.TimeUs, getF64(receipt + Receipt.PreviousUs));
   setI32(extra + Extra.Serial, (getI32(extra + Extra.Serial) - 1) | 0);
   return Cancellation.Undone;
 }
