@@ -52,6 +52,13 @@ function inheritBucket(source: i32, sourceCell: i32, target: i32, cell: i32, use
   }
 }
 
+function sameTiming(source: i32, target: i32): bool {
+  return (
+    getI32(source + Limit.Kind) === getI32(target + Limit.Kind) &&
+    sameWords(source + Window.LeadUs, target + Window.LeadUs, Limit.Bytes - Window.LeadUs)
+  );
+}
+
 /** A new ring of the live entries, each re-dated from the latest time it can have been charged. */
 function redate(record: i32, source: i32, ring: i32, target: i32, toScale: f64): i32 {
   const fromScale: f64 = getF64(policyOf(record) + Policy.Scale);
@@ -60,12 +67,17 @@ function redate(record: i32, source: i32, ring: i32, target: i32, toScale: f64):
   const copy: i32 = newRing(shardOf(record), count - first);
   if (!copy) return 0;
   const journalBytes: i32 = getI32(SLOT + Slot.JournalBytes);
+  const keepsExpiries: bool = sameTiming(source, target);
   for (let index: i32 = first; index < count; index++) {
-    const latestUs: f64 = getF64(entryAt(ring, index)) - getF64(source + Window.ShortestLifeUs);
-    const untilUs: f64 = expiryUs(target, smaller(latestUs, getF64(record + Client.TimeUs)));
-    const sum: f64 = rescale(amountOfFirst(ring, index + 1) - amountOfFirst(ring, first), fromScale, toScale);
-    const amount: f64 = sum - heldAmount(copy);
-    if (amount > 0) appendCold(copy, untilUs, amount, untilUs === getF64(copy + Ring.NewestUs));
+    let untilUs: f64 = getF64(entryAt(ring, index));
+    const latestUs: f64 = untilUs - getF64(source + Window.ShortestLifeUs);
+    if (!keepsExpiries) untilUs = expiryUs(target, smaller(latestUs, getF64(record + Client.TimeUs)));
+    // What is left after each expiry rounds up, so a coarser scale never shows too little.
+    const amount: f64 =
+      rescale(heldAmount(ring) - amountOfFirst(ring, index), fromScale, toScale) -
+      rescale(heldAmount(ring) - amountOfFirst(ring, index + 1), fromScale, toScale);
+    if (amount > 0 || keepsExpiries)
+      appendCold(copy, untilUs, amount, untilUs === getF64(copy + Ring.NewestUs));
     // The copy is new, so a rollback needs none of this, and a long one would not fit the journal.
     putI32(SLOT + Slot.JournalBytes, journalBytes);
   }
@@ -101,12 +113,7 @@ function inherit(record: i32, to: i32): i32 {
       inheritBucket(source, sourceCell, target, cell, used);
     } else if (!ring) {
       putF64(cell, used);
-    } else if (
-      fromScale === toScale &&
-      !(takenCells & cellBit(source)) &&
-      getI32(source + Limit.Kind) === getI32(target + Limit.Kind) &&
-      sameWords(source + Window.LeadUs, target + Window.LeadUs, Limit.Bytes - Window.LeadUs)
-    ) {
+    } else if (fromScale === toScale && !(takenCells & cellBit(source)) && sameTiming(source, target)) {
       takenCells |= cellBit(source);
       setRing(cell, ring);
     } else {
