@@ -1,0 +1,240 @@
+// Drives any limiter and the model through the same steps. Every call is awaited, so it may be remote.
+import assert from "node:assert/strict";
+import fc from "fast-check";
+import { OPERATIONS, scenario } from "./generators.js";
+import { Saturated } from "./limits.js";
+import { ModelLimiter } from "./model.js";
+
+/** Between these, milliseconds as doubles hold every microsecond. */
+const [FIRST_US, LAST_US] = [-1e15, 4e15];
+
+/** Seeded. `MODEL_RUNS` multiplies the number of runs, and `MODEL_SEED` picks other cases. */
+export function check(arbitrary, predicate, runs) {
+  const { MODEL_RUNS = 1, MODEL_SEED = 1 } = process.env;
+  return fc.assert(fc.asyncProperty(arbitrary, predicate), {
+    numRuns: Math.ceil(runs * Number(MODEL_RUNS)),
+    seed: Number(MODEL_SEED),
+  });
+}
+
+/** A result as plain data, with a decision's limit as its index. */
+function plain(result) {
+  if (Array.isArray(result))
+    return result.map(({ used, remaining, resetMs }) => ({ used, remaining, resetMs }));
+  if (result?.cancel) return { ok: result.ok, delayMs: result.delayMs, reason: result.reason };
+  if (!result?.limits) return result;
+  const { allowed, remaining, retryAfterMs, resetMs, reason, atMs, limit, limits } = result;
+  return { allowed, remaining, retryAfterMs, resetMs, reason, atMs, limit: limits.indexOf(limit) };
+}
+
+/** Exact, but for waits of over a century, which doubles do not hold to the microsecond. */
+export function assertSame(actual, expected, label) {
+  const settle = (own, other, name) => {
+    if (Array.isArray(own)) return own.map((item, index) => settle(item, other?.[index]));
+    if (own?.constructor === Object) {
+      return Object.fromEntries(
+        Object.entries(own).map(([field, value]) => [field, settle(value, other?.[field], field)]),
+      );
+    }
+    const isFar = other > (name === "seconds" ? 4e9 : name?.endsWith("Ms") ? 4e12 : Infinity);
+    return isFar && Math.abs(own / other - 1) < 1e-14 ? other : own;
+  };
+  const [got, wanted] = [settle(plain(actual), plain(expected)), plain(expected)];
+  try {
+    assert.deepEqual(got, wanted);
+  } catch (error) {
+    error.message = `${label}\n${error.message}`;
+    throw error;
+  }
+}
+
+/** Limiters and their models, on one clock. */
+export class Trial {
+  reservations = [];
+  /** The times of the charges so far, for refunds to name. */
+  chargedAtMs = [];
+  handles = [new Map(), new Map()];
+
+  static async open(create, { setUps, startUs }, clock) {
+    const trial = new Trial();
+    trial.clockUs = startUs;
+    trial.clock = clock ?? { now: () => trial.clockUs / 1000 };
+    const options = setUps.map(({ policy, clients, policyFor }) => ({
+      ...policy,
+      clock: trial.clock,
+      ...(clients && { clients: { ...clients } }),
+      ...(policyFor && { policyFor: (key) => policyFor[key] }),
+    }));
+    trial.models = options.map((each) => new ModelLimiter(each));
+    trial.limiters = await Promise.all(options.map((each) => create(each)));
+    return trial;
+  }
+
+  setClock(us) {
+    this.clockUs = Math.min(Math.max(us, FIRST_US), LAST_US);
+    this.clock.set?.(this.clockUs / 1000);
+  }
+
+  cost({ on, key, cost }) {
+    if (typeof cost === "number") return cost;
+    return cost.share * Math.min(...this.models[on].limitsOf(key).map(({ units }) => units));
+  }
+
+  charges(charges, limiters) {
+    return charges.map((charge) => ({
+      key: charge.key,
+      cost: this.cost(charge),
+      limiter: limiters[charge.on],
+    }));
+  }
+
+  handle(on, key) {
+    if (!this.handles[on].has(key)) this.handles[on].set(key, this.limiters[on].client(key));
+    return this.handles[on].get(key);
+  }
+
+  /** Makes one client's call on both sides, and returns [actual, expected]. */
+  async call({ name, on, key, byHandle }, args, modelArgs = args) {
+    const expected = this.models[on][name](key, ...modelArgs);
+    const limiter = this.limiters[on];
+    const actual =
+      byHandle && limiter.client ? this.handle(on, key)[name](...args) : limiter[name](key, ...args);
+    return [await actual, expected];
+  }
+
+  /** Returns [actual, expected], if the step has a result. */
+  async perform(step) {
+    const { name, on, key } = step;
+    const [limiter, model] = [this.limiters[on], this.models[on]];
+    const cost = step.cost === undefined ? undefined : this.cost(step);
+    switch (name) {
+      case "advance":
+        return this.setClock(this.clockUs + step.us);
+      case "stepBack":
+        return this.setClock(this.clockUs - step.us);
+      case "advanceToRetry": {
+        const results = await this.call({ ...step, name: "peek" }, [cost]);
+        const { atMs, retryAfterMs } = results[1];
+        if (retryAfterMs < 1e12)
+          this.setClock(Math.round(atMs * 1000) + Math.round(retryAfterMs * 1000) + step.offsetUs);
+        return results;
+      }
+      case "allow":
+      case "consume":
+      case "charge":
+        this.chargedAtMs.push(Number(model.nowUs()) / 1000);
+        return this.call(step, [cost]);
+      case "retryAfter":
+        return (await this.call(step, [cost])).map((seconds) => ({ seconds }));
+      case "peek":
+        return this.call(step, [cost]);
+      case "usage":
+      case "reset":
+        return this.call(step, []);
+      case "take":
+        return this.call(step, [step.count, cost]);
+      case "allowMany": {
+        const keys = step.items.map((item) => item.key);
+        const each = step.items.map((item) => this.cost({ on, ...item }));
+        const costs = step.sameCost ? each[0] : each;
+        const targets = step.byHandle && limiter.client ? keys.map((one) => this.handle(on, one)) : keys;
+        return [await limiter.allowMany(targets, costs), model.allowMany(keys, costs)];
+      }
+      case "allowAll":
+      case "consumeAll": {
+        const first = step.charges[0].on;
+        const expected = this.models[first][name](this.charges(step.charges, this.models));
+        return [await this.limiters[first][name](this.charges(step.charges, this.limiters)), expected];
+      }
+      case "reserve": {
+        const options = step.maxDelayUs === undefined ? undefined : { maxDelayMs: step.maxDelayUs / 1000 };
+        const results = await this.call(step, [cost, options]);
+        if (results[1].ok) this.reservations.push(results);
+        return results;
+      }
+      case "cancel":
+        for (const reservation of this.reservations.at(-1 - step.back) ?? []) await reservation.cancel();
+        // Mostly forgotten, so that the next cancel finds a live one; else it is cancelled twice.
+        if (step.back < 4 && step.back < this.reservations.length)
+          this.reservations.splice(-1 - step.back, 1);
+        return undefined;
+      case "refund":
+        return this.call(step, [
+          cost,
+          { chargedAtMs: step.back === undefined ? undefined : this.chargedAtMs.at(-1 - step.back) },
+        ]);
+      case "pause": {
+        const untilMs = Math.max(FIRST_US, this.clockUs + (step.form === "past" ? -step.us : step.us)) / 1000;
+        return this.call(step, [step.form === "for" ? { forMs: step.us / 1000 } : { untilMs }]);
+      }
+      case "adoptUsage": {
+        const { limits } = await limiter.peek(key, 0);
+        const index = step.index % limits.length;
+        return this.call(
+          step,
+          [{ [step.field]: cost, name: limits[index].name }],
+          [{ [step.field]: cost, index }],
+        );
+      }
+      case "setLimit": {
+        const resized = (options) =>
+          options.limit === undefined ? options : { ...options, limit: step.capacity };
+        const { limits } = model.policy;
+        const policy = limits ? { ...model.policy, limits: limits.map(resized) } : resized(model.policy);
+        return this.perform({ name: "setPolicy", on, policy });
+      }
+      case "setPolicy":
+        return [model.setPolicy(step.policy), await limiter.setPolicy(step.policy)];
+      case "setClientPolicy":
+        return this.call(step, [step.policy]);
+      case "sweep":
+        model.sweep();
+        await limiter.sweep();
+        return [limiter.size, model.size];
+      default:
+        throw new Error(`unknown step ${name}`);
+    }
+  }
+
+  async run(step, label) {
+    const results = await this.perform(step);
+    if (results) assertSame(...results, `${label}: ${step.name} at ${this.clockUs} µs`);
+  }
+
+  /** Compares every client's state. */
+  async audit(label) {
+    for (const [on, model] of this.models.entries()) {
+      for (const key of model.clients.keys()) {
+        for (const name of ["usage", "peek"]) await this.run({ name, on, key }, `${label}, ${key}`);
+      }
+    }
+  }
+}
+
+/** Runs `work` on a new trial, until it ends or the rules no longer say what should happen. */
+export async function withTrial({ create, dispose }, given, work, clock) {
+  const trial = await Trial.open(create, given, clock);
+  try {
+    await work(trial);
+  } catch (error) {
+    if (!(error instanceof Saturated)) throw error;
+  } finally {
+    for (const limiter of trial.limiters) await dispose?.(limiter);
+  }
+}
+
+/**
+ * Asserts that limiters from `create(options)` answer as the model does. `operations` picks from
+ * `OPERATIONS`; `perClient: false` leaves out `clients` and `policyFor`; `dispose(limiter)` cleans up.
+ */
+export function checkAgainstModel({ operations = OPERATIONS, runs = 300, perClient, ...subject }) {
+  return check(
+    scenario(operations, { perClient }),
+    (given) =>
+      withTrial(subject, given, async (trial) => {
+        for (const [index, step] of given.steps.entries()) await trial.run(step, `step ${index}`);
+        await trial.audit("at the end");
+      }),
+    runs,
+  );
+}
