@@ -34,6 +34,8 @@ const csv = (client: (line: number) => string) => (line: number) =>
     ? "time,client,cost"
     : `2025-01-29 ${clockTime(line)}.${100_000 + (line % 899_999)},${client(line)},${1 + (line % 4)}`;
 const everNew = (line: number): string => address(scatter(line));
+const everNewUuid = (line: number): string =>
+  `${scatter(line).toString(16).padStart(8, "0")}-7b1e-4c2a-9f60-3d5e8a41c0b7`;
 
 function generate(lineAt: (line: number) => string): void {
   const file = openSync(input, "w");
@@ -64,7 +66,7 @@ function replay(): void {
     ["access log, 100,000 skewed clients", accessLog(skewed), HYBRID],
     ["access log, every client new", accessLog(everNew), ["--limit", "30", "--window", "1d"]],
     ["CSV with costs, delay mode", csv(skewed), [...HYBRID, "--mode", "delay"]],
-    ["CSV with costs, every client new", csv(everNew), HYBRID],
+    ["CSV with costs, every client a new UUID", csv(everNewUuid), HYBRID],
     ["shuffled timestamps", (line) => (START_MS / 1000 + scatter(line) / 50_000).toFixed(6), HYBRID],
   ];
   const rows = cases

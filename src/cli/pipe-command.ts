@@ -1,5 +1,5 @@
 import { pipeline } from "node:stream/promises";
-import { RateLimiter } from "../index.js";
+import { RateLimitError, RateLimiter } from "../index.js";
 import { ThrottleTransform } from "../lines/node-stream.js";
 import { UsageError } from "./errors.js";
 import { parseCommandLine } from "./flags.js";
@@ -23,5 +23,8 @@ export async function pipeCommand(args: string[]): Promise<void> {
       process.kill(process.pid, signal);
     });
   }
-  await pipeline(process.stdin, throttle, process.stdout);
+  await pipeline(process.stdin, throttle, process.stdout).catch((error) => {
+    const never = error instanceof RateLimitError && error.retryAfterMs === Number.POSITIVE_INFINITY;
+    throw never ? new Error("the policy would never let the next line pass, so it cannot be delayed") : error;
+  });
 }

@@ -74,6 +74,7 @@ export async function replayCommand(args: string[]): Promise<void> {
       }
       sources.push(source);
     }
+    requests.names.dropIndex();
     const outcomes = simulate(requests, { limiter, mode, maxDelayMs }, (done) =>
       progress.show(`Replaying: ${percent(done, requests.count)}`),
     );

@@ -1,4 +1,5 @@
 import type { Key, WaitOptions } from "../types.js";
+import { checkChoice, checkFunction, checkKey, checkOptions, misuse } from "../validate.js";
 
 /** A `RateLimiter`, shared between threads or not, or a `RedisRateLimiter`. */
 export interface LineLimiter {
@@ -44,20 +45,14 @@ function slice<Piece extends Chunk>(chunk: Piece, start: number, end: number): P
 }
 
 function validate(options: LineThrottleOptions): void {
-  const { limiter, key = "", mode = "drop", onSuppressed, ...others } = options ?? {};
-  const [unknown] = Object.keys(others);
-  if (unknown !== undefined) throw new TypeError(`Unknown option "${unknown}"`);
+  checkOptions("options", options, ["limiter", "key", "mode", "onSuppressed"]);
+  const { limiter, key = "", mode = "drop", onSuppressed } = options;
   if (typeof limiter?.take !== "function" || typeof limiter.wait !== "function") {
-    throw new TypeError(`limiter must be a RateLimiter or a RedisRateLimiter, got ${String(limiter)}`);
+    misuse("limiter", "a RateLimiter or a RedisRateLimiter", limiter);
   }
-  if (typeof key !== "string" && !Number.isSafeInteger(key)) {
-    throw new TypeError(`key must be a string or a safe integer, got ${String(key)}`);
-  }
-  if (mode !== "drop" && mode !== "delay")
-    throw new RangeError(`mode must be "drop" or "delay", got ${String(mode)}`);
-  if (onSuppressed !== undefined && typeof onSuppressed !== "function") {
-    throw new TypeError(`onSuppressed must be a function, got ${String(onSuppressed)}`);
-  }
+  checkKey(key);
+  checkChoice("mode", mode, ["drop", "delay"]);
+  if (onSuppressed !== undefined) checkFunction("onSuppressed", onSuppressed);
 }
 
 /** Decides each line at its first byte, and the rest of it follows: nothing is buffered, however long. */
@@ -78,7 +73,7 @@ export class LineThrottle {
   /** The parts of `chunk` that pass. Lines are charged only as the next part is asked for. */
   async *pass<Piece extends Chunk>(chunk: Piece): AsyncGenerator<Piece, void> {
     if (typeof chunk !== "string" && !(ArrayBuffer.isView(chunk) && chunk.BYTES_PER_ELEMENT === 1)) {
-      throw new TypeError(`A chunk must be a Uint8Array or a string, got ${String(chunk)}`);
+      misuse("A chunk", "a Uint8Array or a string", chunk);
     }
     if (chunk.length === 0) return;
     const { limiter, key = "", mode } = this.options;

@@ -22,7 +22,11 @@ test("delay mode passes every byte unchanged", () => {
 });
 
 test("delay mode fails on a line that can never pass", () => {
-  expect(headgate("pipe --limit 0 --window 1s --mode delay", "a\n")).toMatchObject({ status: 1, stdout: "" });
+  expect(headgate("pipe --limit 0 --window 1s --mode delay", "a\n")).toMatchObject({
+    status: 1,
+    stdout: "",
+    stderr: expect.stringContaining("would never let the next line pass"),
+  });
 });
 
 test.skipIf(process.platform === "win32")("reports its count when it is stopped", async () => {

@@ -1,10 +1,10 @@
 import { randomInt } from "node:crypto";
+import { Size } from "../../../assembly/layout.js";
 import { BadLine } from "../errors.js";
 import { grouped, quote } from "../text.js";
 import { Column } from "./column.js";
 
-/** The limiter's own limit on keys. */
-const MAX_NAME_LENGTH = 4096;
+const MAX_NAME_LENGTH = Size.KeyUnits;
 const PAGE_BITS = 20;
 const PAGE_BYTES = 1 << PAGE_BITS;
 const MAX_PAGES = 2 ** (32 - PAGE_BITS);
@@ -47,6 +47,11 @@ export class ClientNames {
     slots[slot + 1] = ++this.size;
     if (this.size > (slots.length / 2) * 0.75) this.grow();
     return this.size - 1;
+  }
+
+  /** Frees the index, which only `numberOf` needs, for the replay to use the room. */
+  dropIndex(): void {
+    this.slots = new Int32Array(0);
   }
 
   nameOf(client: number): string {

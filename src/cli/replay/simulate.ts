@@ -75,9 +75,8 @@ export function simulate(
         const { ok, delayMs, reason } = limiter.reserve(key, cost, reserveOptions);
         if (ok) delaysUs.set(request, Math.round(delayMs * 1000));
         else verdicts[request] = verdictFor(reason);
-      } else {
-        const { allowed, reason } = limiter.consume(key, cost);
-        if (!allowed) verdicts[request] = verdictFor(reason);
+      } else if (!limiter.allow(key, cost)) {
+        verdicts[request] = verdictFor(limiter.peek(key, cost).reason);
       }
       if (++done % PROGRESS_STEP === 0) onProgress(done);
     }
