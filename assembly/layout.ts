@@ -8,6 +8,8 @@ export const FORMAT: i32 = 0x4847_0001;
 export const MAX_EXACT: f64 = 8e15;
 export const TWO_TO_53: f64 = 9007199254740992;
 export const LONG_AGO: f64 = -Infinity;
+/** The most entries that a refund or a cancel will walk. */
+export const LONGEST_WALK: i32 = 256;
 
 export const enum Header {
   Format = 1024,

@@ -10,6 +10,7 @@ import {
   Extra,
   Kind,
   Limit,
+  LONGEST_WALK,
   MAX_EXACT,
   Policy,
   Receipt,
@@ -19,7 +20,7 @@ import {
 import { getF64, getI32, putF64, SLOT, toI32 } from "./machine";
 import { cellsOf, ensureExtra, extraOf, limitsEnd, policyOf } from "./record";
 import { heldAmount } from "./ring";
-import { LONGEST_WALK, refundWindow, ringIn, spill, windowEmptyUs, windowUsed } from "./window";
+import { refundWindow, ringIn, spill, windowEmptyUs, windowUsed } from "./window";
 
 /** Copies the buckets' cells to the receipt, or back, and returns how many there are. */
 function exchangeBuckets(record: i32, restores: bool, onlyLower: bool): i32 {

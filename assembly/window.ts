@@ -4,7 +4,7 @@
 import { larger, nowUs, smaller } from "./arithmetic";
 import { setF64, setHotF64, setI32 } from "./journal";
 import { shardOf } from "./key";
-import { Client, Header, Kind, Limit, LONG_AGO, MAX_EXACT, Meta, Window } from "./layout";
+import { Client, Header, Kind, Limit, LONG_AGO, LONGEST_WALK, MAX_EXACT, Meta, Window } from "./layout";
 import { getF64, getI32, putF64 } from "./machine";
 import { setFlag } from "./record";
 import {
@@ -25,9 +25,6 @@ import {
   subtractAt,
   tidy,
 } from "./ring";
-
-/** The most entries that a refund or a cancel will walk. */
-export const LONGEST_WALK: i32 = 256;
 
 /** 0 for an inline cell. @inline */
 export function ringIn(cell: i32): i32 {
