@@ -1,6 +1,7 @@
 // Results, as every kind of limiter gives them.
 import { Outcome } from "../assembly/layout.js";
-import type { Decision, Limit, Reason } from "./types.js";
+import type { ParsedPolicy } from "./policy/parse.js";
+import type { Decision, Limit, Reason, Usage } from "./types.js";
 
 /** By `Outcome`. */
 export const REASONS: readonly (Reason | undefined)[] = [
@@ -41,6 +42,23 @@ export function toDecision(
     limit: limits[limitIndex],
     limits,
   };
+}
+
+/** `read` gives two numbers a limit: the amount used, and when it is whole again. */
+export function toUsage(
+  { scale, limits, rules }: ParsedPolicy,
+  nowUs: number,
+  read: (field: number) => number,
+): Usage[] {
+  return limits.map((limit, index) => {
+    const used = read(index * 2);
+    return {
+      limit,
+      used: used / scale,
+      remaining: Math.max(0, rules[index].numbers[0] - used) / scale,
+      resetMs: (read(index * 2 + 1) - nowUs) / 1000,
+    };
+  });
 }
 
 /** Of the decisions on the parts of one charge: the longest refusal or, if none, the least left. */

@@ -1,5 +1,5 @@
-import { Size } from "../assembly/layout.js";
-import type { PauseOptions } from "./types.js";
+import { LONG_AGO, Size } from "../assembly/layout.js";
+import type { PauseOptions, RefundOptions, ReserveOptions } from "./types.js";
 
 // Between these, any two readings in microseconds are less than 2⁵³ apart.
 export const MIN_TIME_MS = -1e12;
@@ -77,6 +77,30 @@ export function toUs(ms: number): number {
 
 export function checkMaxDelayUs(maxDelayMs: unknown = Infinity): number {
   return toUs(checkNumber("maxDelayMs", maxDelayMs, 0, Infinity));
+}
+
+const RESERVE_OPTIONS = ["maxDelayMs"];
+
+/** The longest delay that a reservation accepts. */
+export function checkReserveUs(options: ReserveOptions | undefined): number {
+  return options === undefined
+    ? Infinity
+    : checkMaxDelayUs(checkOptions("reserve", options, RESERVE_OPTIONS).maxDelayMs);
+}
+
+/** When the charge to be refunded was made, or `LONG_AGO` if that is not known. */
+export function checkChargedUs(options: RefundOptions): number {
+  const { chargedAtMs } = checkOptions("refund", options, ["chargedAtMs"]);
+  return chargedAtMs === undefined ? LONG_AGO : toUs(checkTimeMs("chargedAtMs", chargedAtMs));
+}
+
+/** The arguments of `allowMany`, all but each key. */
+export function checkBatch(keys: ArrayLike<unknown>, costs: number | ArrayLike<number>): void {
+  if (typeof keys !== "object" || typeof keys?.length !== "number") misuse("keys", "an array", keys);
+  if (typeof costs !== "object") checkCost(costs);
+  else if (costs?.length !== keys.length)
+    misuse("costs", `${keys.length} long, like the keys`, costs, RangeError);
+  else for (let index = 0; index < costs.length; index++) checkCost(costs[index]);
 }
 
 /** Exactly one of two options must be given. */

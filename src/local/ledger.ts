@@ -1,6 +1,6 @@
 // Calls into the core for one limiter. It knows nothing of waiters or listeners.
 import { Choice, Header, Limit, Operation, Outcome, Policy, Shard, Slot } from "../../assembly/layout.js";
-import { toDecision } from "../decision.js";
+import { toDecision, toUsage } from "../decision.js";
 import type { Machine } from "../engine/machine.js";
 import { askPolicy } from "../policy/clients.js";
 import type { ParsedPolicy } from "../policy/parse.js";
@@ -188,16 +188,7 @@ export class Ledger {
   }
 
   usage(): Usage[] {
-    const { scale, limits, rules } = this.policy;
-    return limits.map((limit, index) => {
-      const used = this.float(Slot.Usage + index * 16);
-      return {
-        limit,
-        used: used / scale,
-        remaining: Math.max(0, rules[index].numbers[0] - used) / scale,
-        resetMs: (this.float(Slot.Usage + index * 16 + 8) - this.float(Slot.NowUs)) / 1000,
-      };
-    });
+    return toUsage(this.policy, this.float(Slot.NowUs), (field) => this.float(Slot.Usage + field * 8));
   }
 
   count(outcome: Outcome): void {

@@ -1,12 +1,4 @@
-import {
-  Header,
-  Limit,
-  LONG_AGO,
-  Operation,
-  Outcome,
-  Policy as PolicyField,
-  Slot,
-} from "../../assembly/layout.js";
+import { Header, Limit, Operation, Outcome, Policy as PolicyField, Slot } from "../../assembly/layout.js";
 import { GUESSED_RETRY_MS, REASONS, retryAfterMs, tightest } from "../decision.js";
 import { isWasm } from "../engine/memory.js";
 import { RateLimitError } from "../errors.js";
@@ -30,12 +22,12 @@ import type {
   Usage,
 } from "../types.js";
 import {
+  checkBatch,
+  checkChargedUs,
   checkCost,
   checkKey,
-  checkMaxDelayUs,
-  checkOptions,
   checkPauseEndMs,
-  checkTimeMs,
+  checkReserveUs,
   checkWhole,
   misuse,
   toUs,
@@ -55,7 +47,6 @@ type Parts = readonly Part<{ limiter: RateLimiter }>[];
 
 /** How soon a waiter notices another thread's refund, reset or change of policy. */
 const SHARED_RECHECK_US = 250_000;
-const RESERVE_OPTIONS = ["maxDelayMs"];
 
 /** For calls that have no refusal to return. */
 function insist(outcome: Outcome): void {
@@ -137,11 +128,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
 
   /** 1 for each call admitted and 0 for each refused, decided in order at one clock reading. */
   allowMany(keys: ArrayLike<Key | ClientHandle>, costs: number | ArrayLike<number> = 1): Uint8Array {
-    if (typeof keys !== "object" || typeof keys?.length !== "number") misuse("keys", "an array", keys);
-    if (typeof costs !== "object") checkCost(costs);
-    else if (costs?.length !== keys.length)
-      misuse("costs", `${keys.length} long, like the keys`, costs, RangeError);
-    else for (let index = 0; index < costs.length; index++) checkCost(costs[index]);
+    checkBatch(keys, costs);
     const { ledger } = this;
     ledger.tick(keys.length);
     const batched =
@@ -188,10 +175,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
 
   /** Charges the cost at the earliest time that it fits, and tells how far off that is. */
   reserve(key: Key, cost = 1, options?: ReserveOptions): Reservation {
-    const maxDelayUs =
-      options === undefined
-        ? Infinity
-        : checkMaxDelayUs(checkOptions("reserve", options, RESERVE_OPTIONS).maxDelayMs);
+    const maxDelayUs = checkReserveUs(options);
     const target = this.start(key, cost);
     const outcome = this.record(target, Operation.Reserve, cost, maxDelayUs);
     const ok = outcome === Outcome.Allowed;
@@ -216,8 +200,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
 
   /** Gives back units that were charged. Use never falls below zero. */
   refund(key: Key, cost = 1, options: RefundOptions = {}): void {
-    const { chargedAtMs } = checkOptions("refund", options, ["chargedAtMs"]);
-    const chargedUs = chargedAtMs === undefined ? LONG_AGO : toUs(checkTimeMs("chargedAtMs", chargedAtMs));
+    const chargedUs = checkChargedUs(options);
     this.relieve(this.start(key, cost), Operation.Refund, cost, chargedUs, null);
   }
 
