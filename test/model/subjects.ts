@@ -10,3 +10,13 @@ export const SUBJECTS = ENGINES.flatMap((engine) =>
     runs: shared ? 100 : 400,
   })),
 );
+
+const TIME = ["advance", "stepBack", "advanceToRetry"];
+/** Sets of operations, since a few at a time reach deeper states. */
+export const MIXES = {
+  deciding: [...TIME, "allow", "consume", "peek", "retryAfter", "usage", "allowMany", "sweep"],
+  reserving: ["advance", "consume", "usage", "reserve", "cancel", "sweep"],
+  correcting: [...TIME, "consume", "usage", "take", "charge", "refund", "pause", "adoptUsage"],
+  "changing policy": ["advance", "consume", "usage", "reserve", "setPolicy", "setLimit", "setClientPolicy"],
+  "every operation": undefined,
+};

@@ -1,0 +1,497 @@
+import { Cancellation, Outcome, Receipt } from "../../assembly/layout.js";
+import { systemClock } from "../clock.js";
+import { GUESSED_RETRY_MS, REASONS, tightest, toDecision, toUsage } from "../decision.js";
+import { RateLimitError } from "../errors.js";
+import type { RateLimiter } from "../index.js";
+import { checkReport, parseRepeated } from "../policy/clients.js";
+import { parsePolicy } from "../policy/parse.js";
+import type {
+  Charge,
+  Decision,
+  Key,
+  LimiterEvents,
+  PauseOptions,
+  Policy,
+  Reason,
+  RefundOptions,
+  ReportedUsage,
+  ReserveOptions,
+  Usage,
+} from "../types.js";
+import {
+  checkBatch,
+  checkChargedUs,
+  checkCost,
+  checkFunction,
+  checkKey,
+  checkNumber,
+  checkPauseEndMs,
+  checkReserveUs,
+  checkWhole,
+  misuse,
+  toUs,
+} from "../validate.js";
+import { BuriedReceipts, type ReceiptFields } from "../waiting/buried.js";
+import { COMMON_OPTIONS, type Store, WaitingLimiter } from "../waiting/limiter.js";
+import type { Part } from "../waiting/queue.js";
+import { Channel } from "./channel.js";
+import { RedisClientHandle } from "./handle.js";
+import { checkPrefix } from "./keys.js";
+import { packDoubles } from "./plan.js";
+import { Command, Field } from "./protocol.js";
+import { KnownRefusals } from "./refusals.js";
+import { type Answer, OverloadError, Remote, readDecision, type Target } from "./remote.js";
+import { Policies } from "./terms.js";
+import type { RedisLimiterEvents, RedisRateLimiterOptions, RedisReservation, RedisStats } from "./types.js";
+
+type Parts = readonly Part<{ limiter: RedisRateLimiter }>[];
+
+const OPTIONS = ["redis", "prefix", "clients", "timeoutMs", "fallback", "maxPending", "refusalCacheMs"];
+const LONGEST_TIMEOUT_MS = 3_600_000;
+/** How soon a waiter notices another host's refund or reset. */
+const RECHECK_US = 1_000_000;
+/** The calls of one `allowMany` that await Redis at a time. */
+const SLICE_CALLS = 4096;
+
+export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
+  private readonly remote: Remote;
+  private readonly policies: Policies;
+  private readonly refusals: KnownRefusals;
+  private readonly local: RateLimiter | undefined;
+  private readonly failsOpen: boolean;
+  private readonly buried = new BuriedReceipts();
+  private readonly errorListeners = new Set<(error: Error) => void>();
+  /** By `Outcome`. */
+  private readonly tallies = REASONS.map(() => 0);
+
+  constructor(options: RedisRateLimiterOptions) {
+    super(options);
+    const policy = parsePolicy(options, "options", [...OPTIONS, ...COMMON_OPTIONS]);
+    const { redis, clock, prefix = "headgate", fallback = "refuse" } = options;
+    const { timeoutMs = 750, maxPending = 100_000, refusalCacheMs = 100 } = options;
+    if (fallback !== "refuse" && fallback !== "allow" && typeof fallback?.engine !== "string") {
+      misuse("fallback", '"refuse", "allow" or a RateLimiter', fallback);
+    }
+    this.local = typeof fallback === "string" ? undefined : fallback;
+    this.failsOpen = fallback === "allow";
+    this.policies = new Policies(policy, options.clients, options.policyFor);
+    this.refusals = new KnownRefusals(checkNumber("refusalCacheMs", refusalCacheMs, 0, LONGEST_TIMEOUT_MS));
+    this.remote = new Remote(
+      Channel.of(redis),
+      checkPrefix(prefix),
+      clock,
+      checkNumber("timeoutMs", timeoutMs, 1, LONGEST_TIMEOUT_MS),
+      checkWhole("maxPending", maxPending, 1),
+      (error, isFirst) => this.report(error, isFirst),
+    );
+  }
+
+  /** The limiter's time in milliseconds: the server's, as estimated from its last answer. */
+  now(): number {
+    return this.remote.nowUs() / 1000;
+  }
+
+  /** Charges the cost and gives true, or charges nothing and gives false. */
+  async allow(key: Key, cost = 1): Promise<boolean> {
+    const target = this.start(key, cost);
+    return this.settle(target, cost, await this.spend(Command.Allow, target, cost));
+  }
+
+  /** Like `allow`, with the details. */
+  async consume(key: Key, cost = 1): Promise<Decision> {
+    const target = this.start(key, cost);
+    const decision = (await this.spend(Command.Consume, target, cost)) as Decision;
+    this.settle(target, cost, decision);
+    return decision;
+  }
+
+  /** What `consume` would decide, with nothing charged. */
+  async peek(key: Key, cost = 1): Promise<Decision> {
+    const target = this.start(key, cost);
+    const answer = await this.inTurn(Command.Peek, target, cost);
+    if (answer instanceof Error) return this.local?.peek(key, cost) ?? this.guess(answer, target, cost);
+    return readDecision(answer as number[], target.terms);
+  }
+
+  /** Seconds until `allow` would pass: 0 if now, `Infinity` if never. */
+  async retryAfter(key: Key, cost = 1): Promise<number> {
+    return toUs((await this.peek(key, cost)).retryAfterMs) / 1e6;
+  }
+
+  /** The state of each of the client's limits. */
+  async usage(key: Key): Promise<Usage[]> {
+    const target = this.start(key, 0);
+    const answer = (await this.remote.ask(Command.Usage, target)) as number[] | Error;
+    if (answer instanceof Error) return this.local?.usage(key) ?? unavailable(answer);
+    return toUsage(target.terms.policy, answer[Field.NowUs], (field) => answer[Field.Rest + field]);
+  }
+
+  client(key: Key): RedisClientHandle {
+    return new RedisClientHandle(this, checkKey(key));
+  }
+
+  /** 1 for each call admitted and 0 for each refused, decided in order. */
+  async allowMany(
+    keys: ArrayLike<Key | RedisClientHandle>,
+    costs: number | ArrayLike<number> = 1,
+  ): Promise<Uint8Array> {
+    checkBatch(keys, costs);
+    const readingUs = this.remote.readingUs();
+    // Every key and policy is checked before anything is charged.
+    const calls = Array.from(keys, (item, index) => {
+      const key = this.keyOf(item);
+      return {
+        key,
+        terms: this.policies.for(key),
+        readingUs,
+        cost: typeof costs === "number" ? costs : costs[index],
+      };
+    });
+    const results = new Uint8Array(calls.length);
+    const step = Math.min(SLICE_CALLS, this.remote.maxPending);
+    for (let from = 0; from < calls.length; from += step) {
+      const slice = calls.slice(from, from + step);
+      const refusals = await Promise.all(slice.map((call) => this.spend(Command.Allow, call, call.cost)));
+      for (const [index, call] of slice.entries())
+        results[from + index] = +this.settle(call, call.cost, refusals[index]);
+    }
+    return results;
+  }
+
+  /** Charges every part, or none. In a cluster, the keys must share a hash slot. */
+  async allowAll(charges: readonly Charge<RedisRateLimiter>[]): Promise<boolean> {
+    return (await this.consumeAll(charges)).allowed;
+  }
+
+  /** Like `allowAll`, with the decision of the part that must wait longest, or has the least left. */
+  async consumeAll(charges: readonly Charge<RedisRateLimiter>[]): Promise<Decision> {
+    const parts = this.parts(charges);
+    let decision: Decision | undefined;
+    if (parts.some(({ queue, key, cost }) => cost > 0 && queue.lines.has(key))) {
+      const peeks = parts.map(({ queue, key, cost }) => queue.host.limiter.peek(key, cost));
+      decision = (await Promise.all(peeks)).reduce(tightest);
+    }
+    if (decision?.allowed !== false) decision = await this.attempt(parts);
+    if (decision.reason) this.queue().refused(parts, decision.reason, decision.retryAfterMs);
+    return decision;
+  }
+
+  /** Grants as many as fit now of `count` items of `cost` each, and gives how many. */
+  async take(key: Key, count: number, cost = 1): Promise<number> {
+    checkWhole("count", count, 0);
+    const target = this.start(key, cost);
+    if (count === 0 || cost === 0) return count;
+    this.refusals.invalidate(target.key);
+    const answer = (await this.inTurn(Command.Take, target, cost, count)) as number[] | Error;
+    if (!(answer instanceof Error)) {
+      return this.settle(target, cost, readDecision(answer, target.terms)) ? answer[Field.Rest] : 0;
+    }
+    if (!this.local) return this.settle(target, cost, this.guess(answer, target, cost)) ? count : 0;
+    const granted = this.local.take(key, count, cost);
+    this.settle(target, cost, granted > 0 ? undefined : this.local.peek(key, cost));
+    return granted;
+  }
+
+  /** Charges the cost at the earliest time that it fits, and tells how far off that is. */
+  async reserve(key: Key, cost = 1, options?: ReserveOptions): Promise<RedisReservation> {
+    const maxDelayUs = checkReserveUs(options);
+    const target = this.start(key, cost);
+    this.refusals.invalidate(target.key);
+    const generation = packDoubles([1 + Math.floor(Math.random() * 2 ** 52)]);
+    const answer = (await this.inTurn(Command.Reserve, target, cost, maxDelayUs, generation)) as
+      | number[]
+      | Error;
+    if (answer instanceof Error && this.local) {
+      const standIn = this.local.reserve(key, cost, options);
+      const { ok, delayMs, reason } = standIn;
+      this.settle(target, cost, { reason, retryAfterMs: delayMs });
+      return { ok, delayMs, reason, cancel: async () => standIn.cancel() };
+    }
+    const failed = answer instanceof Error;
+    const decision = failed ? this.guess(answer, target, cost) : readDecision(answer, target.terms);
+    const ok = this.settle(target, cost, decision);
+    let receipt = failed ? [] : answer.slice(Field.Rest);
+    return {
+      ok,
+      delayMs: ok && !failed ? (answer[Field.GrantUs] - answer[Field.NowUs]) / 1000 : decision.retryAfterMs,
+      reason: decision.reason,
+      cancel: async () => {
+        const held = receipt;
+        receipt = [];
+        if (held.length > 0) await this.cancel(target.key, held).catch((error) => this.report(error, true));
+      },
+    };
+  }
+
+  /** Charges the cost whatever the limits say, as when an estimate proves too low. */
+  async charge(key: Key, cost = 1): Promise<void> {
+    await this.correct(Command.Charge, this.start(key, cost), cost, 0, (local) => local.charge(key, cost));
+  }
+
+  /** Gives back units that were charged. Use never falls below zero. */
+  async refund(key: Key, cost = 1, options: RefundOptions = {}): Promise<void> {
+    const chargedUs = checkChargedUs(options);
+    await this.correct(Command.Refund, this.start(key, cost), cost, chargedUs, (local) =>
+      local.refund(key, cost, options),
+    );
+  }
+
+  /** Refuses the client for a time, as after a 429 or a ban. It never shortens an earlier pause. */
+  async pause(key: Key, options: PauseOptions): Promise<void> {
+    const ms = checkPauseEndMs(options, 0);
+    const relative = (options as { forMs?: number }).forMs !== undefined;
+    await this.correct(
+      relative ? Command.PauseFor : Command.PauseUntil,
+      this.start(key, 0),
+      0,
+      relative ? ms : toUs(ms),
+      (local) => local.pause(key, options),
+    );
+  }
+
+  /** Raises one limit's use to what a server reports. It never lowers it, as requests may be in flight. */
+  async adoptUsage(key: Key, report: ReportedUsage): Promise<void> {
+    const target = this.start(key, 0);
+    const [index, used] = checkReport(report, target.terms.policy.limits);
+    await this.correct(Command.Adopt, target, used, index, (local) => local.adoptUsage(key, report));
+  }
+
+  /** Forgets what a client has used, and any pause. Its own policy stays. */
+  async reset(key: Key): Promise<void> {
+    await this.correct(Command.Reset, this.start(key, 0), 0, 0, (local) => local.reset(key));
+  }
+
+  /** Changes this host's policy for every client that has none of its own, keeping what they have used. */
+  async setPolicy(policy: Policy): Promise<void> {
+    this.policies.replace(parsePolicy(policy), this.remote.nowUs());
+    this.waiters?.replan();
+  }
+
+  /** Gives a client a policy of its own on this host, or with `undefined` takes it away. */
+  async setClientPolicy(key: Key, policy: Policy | undefined): Promise<void> {
+    const target = this.start(key, 0);
+    const { revision, stamp } = this.policies.pin(
+      target.key,
+      policy === undefined ? undefined : parseRepeated(policy),
+    );
+    this.refusals.invalidate(target.key);
+    // Should Redis miss this, the client is converted at its next call.
+    await this.remote.ask(Command.Assign, target, 0, revision, stamp);
+    this.waiters?.replan(target.key);
+  }
+
+  stats(): RedisStats {
+    const refused = Object.fromEntries(
+      REASONS.map((reason, outcome) => [reason, this.tallies[outcome]]).slice(1),
+    );
+    const { pending, unanswered } = this.remote;
+    return {
+      admitted: this.tallies[Outcome.Allowed],
+      refused,
+      queueDepth: this.queueDepth(),
+      pending,
+      unanswered,
+    };
+  }
+
+  override on<Event extends keyof RedisLimiterEvents>(
+    event: Event,
+    listener: (detail: RedisLimiterEvents[Event]) => void,
+  ): () => void {
+    if (event !== "error")
+      return super.on(event as keyof LimiterEvents, listener as (detail: unknown) => void);
+    const onError = checkFunction("listener", listener as (error: Error) => void);
+    this.errorListeners.add(onError);
+    return () => void this.errorListeners.delete(onError);
+  }
+
+  private report(error: Error, isFirst: boolean): void {
+    for (const listener of this.errorListeners) queueMicrotask(() => listener(error));
+    if (isFirst && this.errorListeners.size === 0) process.emitWarning(error.message, "HeadgateWarning");
+  }
+
+  private keyOf(item: unknown): string {
+    if (!(item instanceof RedisClientHandle)) return checkKey(item);
+    return item.owner === this ? item.key : misuse("a handle", "from this limiter", item.key);
+  }
+
+  /** Checks a call's key and cost, and reads the clock for it. */
+  private start(key: Key, cost: number): Target {
+    const name = checkKey(key);
+    checkCost(cost);
+    return { key: name, terms: this.policies.for(name), readingUs: this.remote.readingUs() };
+  }
+
+  /** Counts a decision, reports it if it is a refusal, and tells whether it is an admission. */
+  private settle(
+    { key }: Target,
+    cost: number,
+    decision: Pick<Decision, "reason" | "retryAfterMs"> | undefined,
+  ): boolean {
+    const reason = decision?.reason;
+    this.count(reason);
+    if (reason && this.watched)
+      this.emit("refused", { key, cost, reason, retryAfterMs: decision.retryAfterMs });
+    return !reason;
+  }
+
+  private count(reason: Reason | undefined): void {
+    this.tallies[reason ? REASONS.indexOf(reason) : Outcome.Allowed]++;
+  }
+
+  /** The decision when there is neither an answer nor a local limiter. */
+  private guess(error: Error, { terms }: Target, cost: number): Decision {
+    const { limits } = terms.policy;
+    const nowUs = this.remote.nowUs();
+    // A flood must not be able to switch the limit off.
+    const passes = cost === 0 || (this.failsOpen && !(error instanceof OverloadError));
+    return toDecision(passes ? Outcome.Allowed : Outcome.Unavailable, nowUs, nowUs, nowUs, 0, limits, 0);
+  }
+
+  /** `Allow` or `Consume`. The first gives no decision when it admits. */
+  private async spend(command: Command, target: Target, cost: number): Promise<Decision | undefined> {
+    const { key, terms, readingUs } = target;
+    const { refusals } = this;
+    const queued = this.watched && this.queueDepth(key) > 0;
+    const known = queued
+      ? undefined
+      : refusals.recall(key, terms, cost, readingUs, command === Command.Consume || this.watched);
+    if (known) return known;
+    const { changes } = refusals;
+    const askedMs = systemClock.now();
+    const answer = await this.inTurn(command, target, cost);
+    if (answer instanceof Error) return this.local?.consume(key, cost) ?? this.guess(answer, target, cost);
+    const decision = answer && readDecision(answer, terms);
+    if (!decision?.reason) refusals.forget(key);
+    else if (!queued && changes === refusals.changes)
+      refusals.remember(key, { decision: { ...decision }, terms, cost, askedMs });
+    return decision;
+  }
+
+  /** A call that may not overtake this limiter's waiters. */
+  private inTurn(
+    command: Command,
+    target: Target,
+    cost: number,
+    argument?: number,
+    detail?: Buffer,
+  ): Promise<Answer> {
+    const { remote } = this;
+    const line = this.watched && cost > 0 ? this.waiters?.lines.get(target.key) : undefined;
+    if (!line) return remote.ask(command, target, cost, argument, detail);
+    if (!line.busy) return remote.ask(Command.Forecast, target, cost, line.totalCost);
+    // The first waiter is being decided, so perhaps none has to wait. With room for all, no one is overtaken.
+    return remote.ask(Command.Peek, target, cost + line.totalCost).then((answer) => {
+      if (answer instanceof Error) return answer;
+      const aheadCost = this.waiters?.lines.get(target.key)?.totalCost;
+      return aheadCost && answer?.[Field.Outcome] !== Outcome.Allowed
+        ? remote.ask(Command.Forecast, target, cost, aheadCost)
+        : remote.ask(command, target, cost, argument, detail);
+    });
+  }
+
+  /** A change that goes ahead whatever the limits say. */
+  private async correct(
+    command: Command,
+    target: Target,
+    cost: number,
+    argument: number,
+    instead: (local: RateLimiter) => void,
+  ): Promise<void> {
+    this.refusals.invalidate(target.key);
+    const answer = await this.remote.ask(command, target, cost, argument);
+    if (answer instanceof Error) {
+      if (this.local) instead(this.local);
+      else if (!this.failsOpen) unavailable(answer);
+    }
+    if (command === Command.Refund || command === Command.Reset) this.waiters?.replan(target.key);
+  }
+
+  private async cancel(key: string, first: ReceiptFields): Promise<void> {
+    for (let receipt: ReceiptFields | undefined = first; receipt; ) {
+      this.refusals.invalidate(key);
+      const answer = await this.remote.ask(Command.Cancel, this.start(key, 0), 0, 0, packDoubles(receipt));
+      const [result, nowUs, returned] = Array.isArray(answer) ? answer : [];
+      if (result === Cancellation.Buried)
+        this.buried.add(receipt.with(Receipt.Returned >> 3, returned), nowUs);
+      receipt = result === Cancellation.Undone ? this.buried.takeUnder(receipt) : undefined;
+    }
+    this.waiters?.replan(key);
+  }
+
+  /** @internal One script must reach every part. */
+  protected override parts(charges: readonly Charge<RedisRateLimiter>[]): Parts[number][] {
+    const parts = super.parts(charges);
+    const { channel } = this.remote;
+    const names = parts.map(({ queue, key }) => {
+      const { remote } = queue.host.limiter;
+      if (remote.channel !== channel)
+        misuse("limiter", "on the same Redis client as the one called", queue.host.limiter);
+      return remote.nameOf(key);
+    });
+    for (const [index, name] of names.entries()) {
+      if (names.indexOf(name) < index)
+        misuse("key", "charged through one limiter of its prefix", name, RangeError);
+      if (channel.slotOf(name) !== channel.slotOf(names[0])) {
+        misuse(
+          "keys charged together",
+          `in one hash slot: give this one the {tag} of "${names[0]}"`,
+          name,
+          RangeError,
+        );
+      }
+    }
+    return parts;
+  }
+
+  /** Charges the parts whoever is waiting, and counts an admission in each of their limiters. */
+  private async attempt(parts: Parts): Promise<Decision> {
+    const entries = parts.map(({ queue: { host }, key, cost }) => ({
+      limiter: host.limiter,
+      target: host.limiter.start(key, cost),
+      cost,
+    }));
+    const overload = this.remote.refuses(parts.length);
+    const answers = await Promise.all(
+      entries.map(({ limiter, target, cost }, index) => {
+        limiter.refusals.invalidate(target.key);
+        const name = limiter.remote.nameOf(target.key);
+        return overload ?? this.remote.send(Command.Part, name, target, cost, parts.length - 1 - index);
+      }),
+    );
+    const [error] = answers;
+    let decision: Decision;
+    if (error instanceof Error) {
+      const charges = entries.flatMap(({ limiter: { local }, target, cost }) =>
+        local ? { limiter: local, key: target.key, cost } : [],
+      );
+      const guesses = entries.flatMap(({ limiter, target, cost }) =>
+        limiter.local ? [] : limiter.guess(error, target, cost),
+      );
+      decision =
+        guesses.find(({ allowed }) => !allowed) ?? charges[0]?.limiter.consumeAll(charges) ?? guesses[0];
+    } else {
+      decision = entries
+        .map(({ target }, index) => readDecision(answers[index] as number[], target.terms))
+        .reduce(tightest);
+    }
+    if (decision.allowed) for (const { limiter } of entries) limiter.count(undefined);
+    return decision;
+  }
+
+  /** @internal */
+  protected store(): Store<{ limiter: RedisRateLimiter }> {
+    return {
+      clock: this.remote.clock ?? systemClock,
+      recheckUs: RECHECK_US,
+      nowUs: () => this.remote.steadyUs(),
+      attempt: (parts) => this.attempt(parts),
+      countRefusal: (reason) => this.count(reason),
+    };
+  }
+}
+
+/** For calls that have no refusal to return. */
+function unavailable(cause: Error): never {
+  throw Object.assign(new RateLimitError("refused", "unavailable", GUESSED_RETRY_MS), { cause });
+}
