@@ -17,8 +17,8 @@ export interface Timing {
 
 const CLIENTS = 1000;
 const AT_ONCE = 10;
-const WARM_UP_ROUNDS = 15;
-const TIMED_MS = 1500;
+const WARM_UP_ROUNDS = 10;
+const TIMED_MS = 1200;
 const REQUEST = Buffer.from("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n");
 
 const setup = job<Job>();

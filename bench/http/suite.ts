@@ -17,20 +17,31 @@ const rows = CASES.flatMap(([name, setup], index) =>
     const [ours, peer] = [time("headgate"), time("peer")];
     const status = setup.traffic === "admitted" ? 200 : 429;
     deepStrictEqual([ours.status, peer.status, ours.quotaHeaders], [status, status, peer.quotaHeaders]);
+    const floorNs = index === 0 ? time("floor").addedNs : undefined;
     return [
       peerName,
       name,
       micros(ours.bareNs),
-      index === 0 ? micros(time("floor").addedNs) : "",
+      floorNs === undefined ? "" : micros(floorNs),
       micros(ours.addedNs),
       micros(peer.addedNs),
       verdict(ours.addedNs / peer.addedNs, 0.5, true),
+      floorNs === undefined ? "" : `${((ours.addedNs - floorNs) / (peer.addedNs - floorNs)).toFixed(2)}×`,
     ];
   }),
 );
 
 printTable(
   "Middleware in process: µs added to a request, 1,000 connections, equal headers",
-  ["Peer", "Traffic", "Bare request", "Headers alone", "Headgate", "Peer", "Headgate / peer"],
+  [
+    "Peer",
+    "Traffic",
+    "Bare request",
+    "Headers alone",
+    "Headgate",
+    "Peer",
+    "Headgate / peer",
+    "Beyond the headers",
+  ],
   rows,
 );

@@ -1,9 +1,10 @@
 import { isIP } from "node:net";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { addressKey } from "../../src/http/inbound/address.js";
+import { addressKeyer } from "../../src/http/inbound/address.js";
 import { checkTrustProxy, clientFinder } from "../../src/http/inbound/proxy-trust.js";
 
+const addressKey = (text, ipv6Prefix) => addressKeyer(ipv6Prefix)(text);
 const seeded = { seed: 6, numRuns: 2000 };
 const port = fc.nat(65_535);
 
@@ -52,6 +53,14 @@ describe("address keys", () => {
       ),
       seeded,
     );
+  });
+
+  test("keys stay right when remembered, and when more come than are remembered", () => {
+    const keyOf = addressKeyer(48);
+    const wrong = Array.from({ length: 25_000 }, (_, index) => (1 + (index >> 1)).toString(16)).filter(
+      (site) => keyOf(`2001:db8:${site}::1`) !== `2001:db8:${site}::/48`,
+    );
+    expect(wrong).toEqual([]);
   });
 
   test("keys read as addresses or CIDR ranges", () => {

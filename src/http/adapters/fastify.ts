@@ -43,7 +43,7 @@ const RESPONDER: Responder<FastifyReply> = {
   },
   raw: (reply) => reply.raw,
   sendProblem(reply, problem) {
-    reply.code(problem.status).type(PROBLEM_CONTENT_TYPE).send(JSON.stringify(problem));
+    reply.code(problem.status).type(PROBLEM_CONTENT_TYPE).send(problem.body);
   },
 };
 

@@ -34,28 +34,26 @@ export function rateLimit<E extends Env = Env>(options: RateLimitOptions<E>): Mi
     context.res = response;
   }
 
-  function admit(verdict: Verdict, context: Context<E>, next: Next): Promise<void> {
+  function apply(verdict: Verdict, context: Context<E>, next: Next): MaybePromise<unknown> {
+    const { decision, problem, settle } = verdict;
     const outgoing = (context.env as Connection | undefined)?.outgoing;
     const isOnNode = outgoing?.headersSent === false;
     // Node's headers cost a fraction of a Headers object, and outlast whatever the handler returns.
     if (isOnNode) gate.writeHeaders(verdict, NODE_HEADERS, outgoing);
-    return next().then(() => {
-      if (!context.finalized) return;
-      if (!isOnNode) addHeaders(verdict, context);
-      // Awaited, since an edge runtime may drop work that outlives the response.
-      return verdict.settle?.(context.res.status);
-    });
-  }
-
-  function apply(verdict: Verdict, context: Context<E>, next: Next): MaybePromise<unknown> {
-    const { decision, problem } = verdict;
-    if (problem === undefined) return admit(verdict, context, next);
+    if (problem === undefined) {
+      return next().then(() => {
+        if (!context.finalized) return;
+        if (!isOnNode) addHeaders(verdict, context);
+        // Awaited, since an edge runtime may drop work that outlives the response.
+        return settle?.(context.res.status);
+      });
+    }
     context.status(problem.status);
     const refusal =
       refuse && decision
         ? refuse(context, decision)
-        : context.body(JSON.stringify(problem), problem.status, { "content-type": PROBLEM_CONTENT_TYPE });
-    return after(refusal, (response) => withHeaders(gate, verdict, response));
+        : context.body(problem.body, problem.status, { "content-type": PROBLEM_CONTENT_TYPE });
+    return isOnNode ? refusal : after(refusal, (response) => withHeaders(gate, verdict, response));
   }
 
   return (context, next) => {

@@ -20,7 +20,7 @@ function settleOnFinish({ settle }: Verdict, response: ServerResponse): void {
 export function sendProblem(response: ServerResponse, problem: Problem): void {
   response.statusCode = problem.status;
   response.setHeader("content-type", PROBLEM_CONTENT_TYPE);
-  response.end(JSON.stringify(problem));
+  response.end(problem.body);
 }
 
 export type Refuse<Request, Response> = (request: Request, response: Response, decision: Decision) => unknown;

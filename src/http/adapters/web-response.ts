@@ -38,7 +38,7 @@ export function webDisconnection(request: Request, connection: unknown): AbortSi
 }
 
 export function problemResponse(problem: Problem): Response {
-  return new Response(JSON.stringify(problem), {
+  return new Response(problem.body, {
     status: problem.status,
     headers: { "content-type": PROBLEM_CONTENT_TYPE },
   });

@@ -1,4 +1,5 @@
 import ipaddr from "ipaddr.js";
+import { LONGEST_ADDRESS, memoByAddress } from "./memo.js";
 
 export type Address = ipaddr.IPv4 | ipaddr.IPv6;
 
@@ -6,7 +7,6 @@ const OCTET = "(?:25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)";
 /** A dual-stack socket puts `::ffff:` before every IPv4 address. */
 const PLAIN_IPV4 = new RegExp(`^(?:::ffff:)?${OCTET}\\.${OCTET}\\.${OCTET}\\.${OCTET}$`);
 const BRACKETS_OR_PORT = /^\[(.*)\](?::\d+)?$|^(.*\.\d+):\d+$/;
-const LONGEST_ADDRESS = 100;
 const COLON = 0x3a;
 
 /** Mapped, translated and NAT64 addresses. Keyed by prefix, all of IPv4 would be one client. */
@@ -26,19 +26,15 @@ export function parseAddress(text: string | undefined): Address | undefined {
   if (typeof text !== "string" || text.length > LONGEST_ADDRESS) return undefined;
   const host = text.replace(BRACKETS_OR_PORT, "$1$2").replace(/%.+/, "");
   try {
-    const address = ipaddr.parse(host);
-    if (address instanceof ipaddr.IPv4 || !carriesIpv4(address)) return address;
-    return new ipaddr.IPv4(address.toByteArray().slice(12));
+    if (!host.includes(":")) return ipaddr.IPv4.parse(host);
+    const address = ipaddr.IPv6.parse(host);
+    return carriesIpv4(address) ? new ipaddr.IPv4(address.toByteArray().slice(12)) : address;
   } catch {
     return undefined;
   }
 }
 
-/** One key for every spelling of an address: `203.0.113.7`, or `2001:db8:0:100::/56`. */
-export function addressKey(text: string | undefined, ipv6Prefix: number): string {
-  if (typeof text === "string" && PLAIN_IPV4.test(text)) {
-    return text.charCodeAt(0) === COLON ? text.slice("::ffff:".length) : text;
-  }
+function parsedKey(text: string | undefined, ipv6Prefix: number): string {
   const address = parseAddress(text);
   if (address === undefined) {
     const found = text
@@ -54,4 +50,13 @@ export function addressKey(text: string | undefined, ipv6Prefix: number): string
     return part & ~(0xffff >> keptBits);
   });
   return `${new ipaddr.IPv6(network)}/${ipv6Prefix}`;
+}
+
+/** Gives one key for every spelling of an address: `203.0.113.7`, or `2001:db8:0:100::/56`. */
+export function addressKeyer(ipv6Prefix: number): (text: string | undefined) => string {
+  const keyByParsing = memoByAddress((text) => parsedKey(text, ipv6Prefix));
+  return (text) => {
+    if (typeof text !== "string" || !PLAIN_IPV4.test(text)) return keyByParsing(text);
+    return text.charCodeAt(0) === COLON ? text.slice("::ffff:".length) : text;
+  };
 }

@@ -3,7 +3,7 @@ import type { Decision, Key } from "../../types.js";
 import type { HttpLimiter } from "../limiter.js";
 import { after, attempt, isPromise, type MaybePromise } from "../maybe-promise.js";
 import { checkLimiter, isAmount } from "../option-rules.js";
-import { addressKey } from "./address.js";
+import { addressKeyer } from "./address.js";
 import { consumeOrWait } from "./delay.js";
 import { type HeaderAccess, type QuotaWriter, quotaWriter, retrySeconds } from "./headers.js";
 import { type InboundOptions, logError } from "./options.js";
@@ -46,6 +46,7 @@ export class Gate<Request, Context> {
   readonly #options: InboundOptions<Request>;
   readonly #framework: Framework<Request, Context>;
   readonly #writeQuota: QuotaWriter;
+  readonly #keyOfAddress: (address: string | undefined) => string;
 
   constructor(options: InboundOptions<Request>, framework: Framework<Request, Context>) {
     // One shape for all gates, whichever options were given.
@@ -57,11 +58,11 @@ export class Gate<Request, Context> {
       refund: options.refund,
       maxDelayMs: options.reportOnly ? 0 : options.maxDelayMs,
       reportOnly: options.reportOnly,
-      ipv6Prefix: options.ipv6Prefix,
       onDecision: options.onDecision,
       onError: options.onError,
     };
     this.#framework = framework;
+    this.#keyOfAddress = addressKeyer(options.ipv6Prefix ?? 56);
     this.#writeQuota = quotaWriter(options.headers ?? "draft-12");
   }
 
@@ -105,7 +106,7 @@ export class Gate<Request, Context> {
   }
 
   #addressKey(request: Request, context: Context): string {
-    return addressKey(this.#framework.address(request, context), this.#options.ipv6Prefix ?? 56);
+    return this.#keyOfAddress(this.#framework.address(request, context));
   }
 
   #findKey(request: Request, context: Context): MaybePromise<Verdict> {

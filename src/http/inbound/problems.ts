@@ -1,12 +1,11 @@
-import type { Decision, Reason } from "../../types.js";
+import type { Decision, Limit, Reason } from "../../types.js";
 
-/** A response that ends a request: RFC 9457 problem details. */
+/** A response that ends a request. */
 export interface Problem {
-  readonly type?: string;
-  readonly title: string;
   readonly status: 400 | 429 | 500 | 503;
   readonly detail: string;
-  readonly "violated-policies"?: readonly string[];
+  /** RFC 9457 problem details, as JSON. */
+  readonly body: string;
 }
 
 export const PROBLEM_CONTENT_TYPE = "application/problem+json";
@@ -21,28 +20,38 @@ const DETAILS: Readonly<Record<Reason, string>> = {
   unavailable: "The server cannot check the quota now.",
 };
 
-export function refusalProblem({ reason = "unavailable", limit }: Decision): Problem {
-  if (reason === "capacity" || reason === "unavailable") {
-    return {
-      type: "https://iana.org/assignments/http-problem-types#temporary-reduced-capacity",
-      title: "Service Unavailable",
-      status: 503,
-      detail: DETAILS[reason],
-    };
-  }
-  return {
-    type: "https://iana.org/assignments/http-problem-types#quota-exceeded",
-    title: "Too Many Requests",
-    status: 429,
-    detail: DETAILS[reason],
-    "violated-policies": [limit.name],
-  };
+const TITLES = {
+  400: "Bad Request",
+  429: "Too Many Requests",
+  500: "Internal Server Error",
+  503: "Service Unavailable",
+};
+
+function problem(status: Problem["status"], detail: string, members?: object): Problem {
+  return { status, detail, body: JSON.stringify({ ...members, title: TITLES[status], status, detail }) };
 }
 
-export const badRequest = (detail: string): Problem => ({ title: "Bad Request", status: 400, detail });
+const TYPES = "https://iana.org/assignments/http-problem-types";
 
-export const INTERNAL_ERROR: Problem = {
-  title: "Internal Server Error",
-  status: 500,
-  detail: "The rate limit could not be applied to this request.",
-};
+function describeRefusal(reason: Reason, { name }: Limit): Problem {
+  return reason === "capacity" || reason === "unavailable"
+    ? problem(503, DETAILS[reason], { type: `${TYPES}#temporary-reduced-capacity` })
+    : problem(429, DETAILS[reason], { type: `${TYPES}#quota-exceeded`, "violated-policies": [name] });
+}
+
+// A flood is mostly refusals, so each body is written once.
+const refusals = new WeakMap<Limit, Partial<Record<Reason, Problem>>>();
+
+export function refusalProblem({ reason = "unavailable", limit }: Decision): Problem {
+  let byReason = refusals.get(limit);
+  if (byReason === undefined) {
+    byReason = {};
+    refusals.set(limit, byReason);
+  }
+  byReason[reason] ??= describeRefusal(reason, limit);
+  return byReason[reason];
+}
+
+export const badRequest = (detail: string): Problem => problem(400, detail);
+
+export const INTERNAL_ERROR = problem(500, "The rate limit could not be applied to this request.");

@@ -1,6 +1,7 @@
 import ipaddr from "ipaddr.js";
 import { checkWhole, misuse } from "../../validate.js";
 import { type Address, parseAddress } from "./address.js";
+import { memoByAddress } from "./memo.js";
 
 export interface ProxyOptions {
   /**
@@ -40,10 +41,10 @@ function trustTest(
 ): (hop: string | undefined, depth: number) => boolean {
   if (typeof trustProxy === "number") return (_hop, depth) => depth < trustProxy;
   const ranges = trustProxy.map(parseRange) as Range[];
-  return (hop) => {
+  return memoByAddress((hop) => {
     const address = parseAddress(hop);
     return ranges.some((range) => address?.kind() === range[0].kind() && address.match(range));
-  };
+  });
 }
 
 /** Finds the client: the first hop, walking back from the peer, that is not a trusted proxy. */
