@@ -1,0 +1,23 @@
+// The workerd build takes its queue from here.
+import type { Decision } from "../types.js";
+import { type Part, type QueueHost, Queue as TimerQueue } from "../waiting/queue.js";
+import { attend, schedule } from "./timers.js";
+
+export class Queue<Host> extends TimerQueue<Host> {
+  constructor(host: Host & QueueHost<Host>, maxDepth: number, maxLineDepth: number) {
+    const clock = host.clock.schedule ? host.clock : { now: () => host.clock.now(), schedule };
+    super({ ...host, clock }, maxDepth, maxLineDepth);
+  }
+
+  override wait(
+    parts: readonly Part<Host>[],
+    priority: number,
+    maxDelayUs: number,
+    signal?: AbortSignal,
+  ): Promise<Decision> {
+    const pending = super.wait(parts, priority, maxDelayUs, signal);
+    const mayBeQueued = parts.some(({ queue }) => queue.depth > 0);
+    if (mayBeQueued && this.host.clock.schedule === schedule) attend(pending);
+    return pending;
+  }
+}
