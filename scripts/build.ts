@@ -1,10 +1,12 @@
-import { execFileSync } from "node:child_process";
-import { cpSync, existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
-import { basename, dirname, join, resolve } from "node:path";
+import { readdirSync, rmSync, writeFileSync } from "node:fs";
+import { basename, resolve } from "node:path";
 import { type BuildOptions, build, type Plugin } from "esbuild";
-import { compileCore } from "./compile-core.js";
+import { cachedCore } from "./cached-core.js";
+import { emitTypes } from "./emit-types.js";
 
+const SUBPATHS = Object.fromEntries(
+  readdirSync("src/entries").map((name) => [basename(name, ".ts"), `src/entries/${name}`]),
+);
 const ROOT_ENTRY = resolve("src/index.ts");
 /** What a subpath must take from the root bundle, so that each class exists once. */
 const FROM_ROOT = [ROOT_ENTRY, resolve("src/errors.ts")];
@@ -22,12 +24,15 @@ function sharedRoot(rootPath: string): Plugin {
   };
 }
 
-const precompiledWasm: Plugin = {
-  name: "precompiled-wasm",
+const forWorkerd: Plugin = {
+  name: "for-workerd",
   setup(bundler) {
     bundler.onResolve({ filter: /\/wasm-module\.js$/ }, () => ({
       path: resolve("src/engine/wasm-module.workerd.ts"),
     }));
+    bundler.onResolve({ filter: /^\.\/queue\.js$/ }, ({ resolveDir }) =>
+      resolveDir === resolve("src/waiting") ? { path: resolve("src/workerd/queue.ts") } : undefined,
+    );
     bundler.onResolve({ filter: /\.wasm$/ }, ({ path }) => ({ path, external: true }));
   },
 };
@@ -38,7 +43,6 @@ const subpath: BuildOptions = { ...common, packages: "external", platform: "node
 
 async function bundle(folder: string, format: "esm" | "cjs", plugins: Plugin[] = []): Promise<void> {
   const outdir = `dist/${folder}`;
-  const entries = existsSync("src/entries") ? readdirSync("src/entries") : [];
   await build({
     ...common,
     entryPoints: [ROOT_ENTRY],
@@ -50,31 +54,27 @@ async function bundle(folder: string, format: "esm" | "cjs", plugins: Plugin[] =
   });
   await build({
     ...subpath,
-    entryPoints: entries.map((name) => ({ in: `src/entries/${name}`, out: basename(name, ".ts") })),
+    entryPoints: SUBPATHS,
     outdir,
     format,
-    plugins: [sharedRoot("./index.js")],
+    plugins: [sharedRoot("./index.js"), ...plugins],
   });
 }
 
-function emitTypes(): void {
-  const tsc = join(dirname(createRequire(import.meta.url).resolve("typescript/package.json")), "bin/tsc");
-  execFileSync(process.execPath, [tsc, "--project", "scripts/tsconfig.types.json"], { stdio: "inherit" });
-  cpSync("dist/esm/types", "dist/cjs/types", { recursive: true });
-}
-
+const wasm = await cachedCore();
 rmSync("dist", { recursive: true, force: true });
-const wasm = await compileCore();
-await Promise.all([bundle("esm", "esm"), bundle("cjs", "cjs"), bundle("workerd", "esm", [precompiledWasm])]);
-writeFileSync("dist/workerd/headgate.wasm", wasm);
-writeFileSync("dist/cjs/package.json", '{ "type": "commonjs" }\n');
-if (existsSync("src/cli/main.ts")) {
-  await build({
+await Promise.all([
+  bundle("esm", "esm"),
+  bundle("cjs", "cjs"),
+  bundle("workerd", "esm", [forWorkerd]),
+  build({
     ...subpath,
     entryPoints: ["src/cli/main.ts"],
     outfile: "dist/cli.js",
     format: "esm",
     plugins: [sharedRoot("./esm/index.js")],
-  });
-}
-emitTypes();
+  }),
+  emitTypes({ index: "src/index.ts", ...SUBPATHS }, ["dist/esm", "dist/cjs"]),
+]);
+writeFileSync("dist/workerd/headgate.wasm", wasm);
+writeFileSync("dist/cjs/package.json", '{ "type": "commonjs" }\n');
