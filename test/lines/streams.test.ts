@@ -2,8 +2,10 @@ import { setImmediate as turn } from "node:timers/promises";
 import fc from "fast-check";
 import { ManualClock, RateLimiter } from "headgate";
 import { ThrottleTransform } from "headgate/node-stream";
+import { RedisRateLimiter } from "headgate/redis";
 import { ThrottleStream } from "headgate/stream";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { hasRedis, startRedis } from "../support/redis.js";
 
 /** Both streams behind one face. `write` settles once the stream has taken the chunk. */
 const kinds = {
@@ -135,6 +137,21 @@ describe.each(Object.entries(kinds))("%s stream", (_, open) => {
       outputs.push(await collect(pipe).done);
     }
     expect(outputs).toEqual(["1\n2\n", "1\n", "1\n2\n"]);
+  });
+
+  test.skipIf(!hasRedis)("drops and delays on Redis", async () => {
+    const server = await startRedis();
+    onTestFinished(() => server.stop());
+    const redis = await server.connect("ioredis");
+    const run = (mode, windowMs) => {
+      const limiter = new RedisRateLimiter({ redis, prefix: mode, limit: 3, windowMs, timeoutMs: 10_000 });
+      const pipe = open({ limiter, mode });
+      for (const chunk of ["1\n2", "\n3\n4\n", "5\n6\n7"]) pipe.write(bytes(chunk));
+      pipe.end();
+      return collect(pipe).done.then((text) => [text, pipe.stream.suppressed]);
+    };
+    expect(await run("drop", 3_600_000)).toEqual(["1\n2\n3\n", 4]);
+    expect(await run("delay", 20)).toEqual(["1\n2\n3\n4\n5\n6\n7", 0]);
   });
 
   test("fails, rather than drop, when a delayed line can never pass", async () => {
