@@ -12,6 +12,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { transformSync } from "esbuild";
 import { afterAll, describe, expect, test } from "vitest";
+import { hasRedis, startRedis } from "../support/redis.js";
 import { instrument } from "./instrument.js";
 
 const BLOCK = /^ *```(js|ts|javascript|typescript)\b.*\r?\n([\s\S]*?)^ *```/gm;
@@ -43,7 +44,13 @@ function run({ place, language = "js", code }, env = {}) {
 }
 
 describe.concurrent("the manual's code runs", () => {
-  test.each(snippets.map((snippet) => [snippet.place, snippet]))("%s", (_, snippet) => run(snippet));
+  for (const snippet of snippets) {
+    const needsRedis = snippet.code.includes("REDIS_URL");
+    test.skipIf(needsRedis && !hasRedis)(snippet.place, async () => {
+      const server = needsRedis ? await startRedis() : undefined;
+      await run(snippet, { REDIS_URL: server?.url }).finally(() => server?.stop());
+    });
+  }
 });
 
 test.concurrent.each([
