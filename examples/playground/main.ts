@@ -69,7 +69,7 @@ async function runBenchmark(): Promise<void> {
   button.disabled = true;
   table.hidden = false;
   table.tBodies[0].replaceChildren();
-  status.textContent = "Measuring…";
+  status.textContent = "Measuring, with the timeline paused…";
   try {
     for await (const cells of compareEngines()) {
       const row = table.tBodies[0].insertRow();
