@@ -1,9 +1,19 @@
 // The workerd build takes its queue from here.
 import type { Decision } from "../types.js";
 import { type Part, type QueueHost, Queue as TimerQueue } from "../waiting/queue.js";
-import { attend, schedule } from "./timers.js";
+import { attend, runDue, schedule } from "./timers.js";
+
+/** Waiters whose requests have all ended have no timer left, so the calls that they hold up move them on. */
+class Lines<Line> extends Map<string, Line> {
+  override get(key: string): Line | undefined {
+    queueMicrotask(() => runDue());
+    return super.get(key);
+  }
+}
 
 export class Queue<Host> extends TimerQueue<Host> {
+  override readonly lines: TimerQueue<Host>["lines"] = new Lines();
+
   constructor(host: Host & QueueHost<Host>, maxDepth: number, maxLineDepth: number) {
     const clock = host.clock.schedule ? host.clock : { now: () => host.clock.now(), schedule };
     super({ ...host, clock }, maxDepth, maxLineDepth);

@@ -5,7 +5,7 @@ interface Attendant {
   rouse?(): void;
 }
 
-/** How late a release may be when the keeper is cancelled, as it is if its client hangs up. */
+/** How late a release may be when the keeper's request has ended or been cancelled. */
 const HEARTBEAT_MS = 250;
 
 /** One for each limiter that has waiters. */
@@ -19,13 +19,16 @@ export function schedule(callback: () => void, delayMs: number): () => void {
   return () => void dueMs.delete(callback);
 }
 
-function runDue(self: Attendant): void {
+/** Runs what is due. An attendant that finds any becomes the keeper. */
+export function runDue(self?: Attendant): void {
   const nowMs = performance.now();
   for (const [callback, atMs] of [...dueMs]) {
     if (atMs > nowMs || !dueMs.delete(callback)) continue;
-    // A keeper that is late may be gone. If not, it enlists again when it wakes.
-    if (keeper && keeper !== self) attendants.delete(keeper);
-    keeper = self;
+    if (self && self !== keeper) {
+      // A keeper that is late may be gone. If not, it enlists again when it wakes.
+      attendants.delete(keeper as Attendant);
+      keeper = self;
+    }
     callback();
   }
 }

@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { text } from "node:stream/consumers";
 import { buildSync } from "esbuild";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { available, findProgram } from "../support/available.js";
@@ -31,10 +32,9 @@ describe.skipIf(!available("workerd", workerd))("workerd", () => {
   ])("%s", (compatibility) => {
     let server: ReturnType<typeof spawn>;
     let port: number;
-    const get = (path, signal = AbortSignal.timeout(20_000)) =>
-      fetch(`http://127.0.0.1:${port}${path}`, { signal });
-    const release = async (key) => JSON.parse(await (await get(`/wait?${key}`)).text());
-    const depth = async () => (await get("/depth")).json();
+    const get = (path) => fetch(`http://127.0.0.1:${port}${path}`, { signal: AbortSignal.timeout(20_000) });
+    const json = async (path) => (await get(path)).json();
+    const release = (key) => json(`/wait?${key}`);
 
     beforeAll(async () => {
       // As Wrangler bundles: by the `workerd` condition, with the binary as a module of its own.
@@ -50,22 +50,27 @@ describe.skipIf(!available("workerd", workerd))("workerd", () => {
       app.write("config.capnp", config(compatibility));
       server = spawn(workerd, ["serve", "config.capnp", "--control-fd=3"], {
         cwd: app.folder,
-        stdio: ["ignore", "inherit", "inherit", "pipe"],
+        stdio: ["ignore", "ignore", "pipe", "pipe"],
       });
+      const log = text(server.stderr);
       const [message] = await Promise.race([once(server.stdio[3], "data"), once(server, "exit")]);
-      if (server.exitCode !== null) throw new Error("workerd did not start");
+      if (server.exitCode !== null) throw new Error(`workerd did not start:\n${await log}`);
       port = JSON.parse(message).port;
     });
     afterAll(() => void server?.kill());
 
     test("decides and waits on the precompiled module", async () => {
-      expect(await (await get("/scenario")).json()).toEqual(ON_WASM);
+      expect(await json("/scenario")).toEqual(ON_WASM);
     });
 
     test("a limiter at global scope counts across requests", async () => {
       expect(await (await get("/limited")).text()).toBe("wasm");
       expect((await get("/limited")).status).toBe(200);
       expect((await get("/limited")).status).toBe(429);
+    });
+
+    test("asking to share is a clear error", async () => {
+      expect(await json("/share")).toMatch(/shared.*threads/);
     });
 
     // A timer ends with the request that set it, so no waiter may depend on another's.
@@ -80,18 +85,15 @@ describe.skipIf(!available("workerd", workerd))("workerd", () => {
       }
     });
 
-    test("a waiter is released when those around it hang up", async () => {
-      const hangUp = new AbortController();
-      const leaving = () => get("/wait?paused", hangUp.signal).catch(() => {});
-      const untilMs = await (await get("/pause?paused")).json();
-      const requests = [];
-      for (const request of [leaving, () => release("paused"), leaving]) {
-        requests.push(request());
-        await expect.poll(depth, { timeout: 20_000 }).toBe(requests.length);
-      }
-      hangUp.abort();
-      await get("/resume?paused");
-      expect(await requests[1]).toBeLessThan(untilMs);
+    test("a waiter is released between waiters whose requests have ended", async () => {
+      expect(await json("/abandon?between")).toBe(1);
+      const [atMs] = await Promise.all([release("between"), json("/abandon?between")]);
+      expect(atMs).toBeGreaterThan(0);
+    });
+
+    test("a waiter whose request has ended does not block its key for good", async () => {
+      expect(await json("/abandon?alone")).toBe(1);
+      await expect.poll(() => json("/allow?alone"), { timeout: 10_000 }).toBe(true);
     });
   });
 });

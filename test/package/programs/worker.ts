@@ -11,14 +11,20 @@ const keyOf = (request) => new URL(request.url).search;
 const routes = {
   "/scenario": async () => Response.json(await scenario(headgate)),
   "/limited": rateLimit({ limiter, key: () => "everyone" }, () => new Response(limiter.engine)),
-  "/wait": async (request) => Response.json((await paced.wait(keyOf(request))).atMs),
-  "/depth": () => Response.json(paced.queueDepth()),
-  "/pause": (request) => {
-    const untilMs = paced.now() + 60_000;
-    paced.pause(keyOf(request), { untilMs });
-    return Response.json(untilMs);
+  "/share": () => {
+    try {
+      return Response.json(new headgate.RateLimiter({ rate: 1, burst: 1, shared: true }).engine);
+    } catch (error) {
+      return Response.json(error.message);
+    }
   },
-  "/resume": (request) => new Response(paced.reset(keyOf(request))),
+  "/wait": async (request) => Response.json((await paced.wait(keyOf(request))).atMs),
+  "/abandon": (request) => {
+    paced.charge(keyOf(request));
+    paced.wait(keyOf(request));
+    return Response.json(paced.queueDepth(keyOf(request)));
+  },
+  "/allow": (request) => Response.json(paced.allow(keyOf(request))),
 };
 
 export default { fetch: (request) => routes[new URL(request.url).pathname](request) };
