@@ -1,6 +1,6 @@
 // Chooses the engine, by way of the kind of memory that can be had.
 import type { Memory } from "./core.js";
-import { wasmModule } from "./wasm-module.js";
+import { HAS_THREADS, wasmModule } from "./wasm-module.js";
 
 export const PAGE_BYTES = 65536;
 const FIRST_SCRIPT_BYTES = 32768;
@@ -22,6 +22,7 @@ export function isWasm(memory: Memory): memory is WebAssembly.Memory {
 }
 
 export function createMemory(engine: "wasm" | "ts" | undefined, maxBytes: number, shared: boolean): Memory {
+  if (!HAS_THREADS && shared) throw new Error("shared: true needs threads, which this runtime lacks");
   if (engine === "wasm" || (engine === undefined && wasmMemoriesLeft > 0)) {
     try {
       const memory = wasmMemory(maxBytes, shared);

@@ -1,5 +1,7 @@
 import { SHARED_FLAG_AT, WASM_BYTES } from "../generated/wasm.js";
 
+export const HAS_THREADS = true;
+
 const compiled: WebAssembly.Module[] = [];
 
 /** Compiled once, on first use. The module for shared memory differs only in one flag of its import. */
