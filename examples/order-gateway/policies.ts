@@ -1,11 +1,11 @@
 import type { Policy } from "headgate";
 
-/** Covers the mock network's 8 ms of jitter, and leaves 7 ms for the operating system. */
-const marginMs = 15;
+/** Covers the mock network's 8 ms of jitter, and leaves 22 ms for the operating system. */
+const marginMs = 30;
 
 /** Each venue's published rule, as the gateway writes it. The venues' own copy is in venue/counters.ts. */
 export const POLICIES = {
-  rolling: { limit: 40, windowMs: 1000, marginMs },
+  rolling: { limit: 80, windowMs: 2000, marginMs },
   fixed: { limit: 50, windowMs: 1000, align: "clock", offsetMs: 370, marginMs },
   decaying: { burst: 20, rate: 37.5, marginMs },
 } satisfies Record<string, Policy>;

@@ -3,6 +3,8 @@ import { connect, type Socket } from "node:net";
 import { createInterface } from "node:readline";
 import type { RateLimiter } from "headgate";
 
+type Pacer = Pick<RateLimiter, "allow" | "wait">;
+
 export interface Order {
   type: "new" | "cancel";
   id: number;
@@ -14,7 +16,7 @@ export class Session {
   private readonly unanswered: PendingAnswer[] = [];
 
   private constructor(
-    private readonly limiter: Pick<RateLimiter, "wait">,
+    private readonly limiter: Pacer,
     private readonly venue: string,
     private readonly socket: Socket,
   ) {
@@ -27,7 +29,7 @@ export class Session {
     socket.on("close", () => fail(new Error(`${venue} disconnected`)));
   }
 
-  static async open(limiter: Pick<RateLimiter, "wait">, venue: string, port: number): Promise<Session> {
+  static async open(limiter: Pacer, venue: string, port: number): Promise<Session> {
     // Nagle's algorithm would hold orders back and then send them in a bunch.
     const socket = connect({ host: "127.0.0.1", port, noDelay: true });
     await once(socket, "connect");
@@ -40,7 +42,10 @@ export class Session {
 
   /** Resolves to whether the venue accepted the order. */
   async send(order: Order): Promise<boolean> {
-    await this.limiter.wait(this.venue, 1, { priority: order.type === "cancel" ? 1 : 0 });
+    // An order that fits is written at once. After an `await`, it would first sit out the caller's other work.
+    if (!this.limiter.allow(this.venue)) {
+      await this.limiter.wait(this.venue, 1, { priority: order.type === "cancel" ? 1 : 0 });
+    }
     // Nothing slow belongs here: any time between the charge and the write comes out of the margin.
     if (!this.socket.writable) throw new Error(`${this.venue} disconnected`);
     this.socket.write(`${order.type} ${order.id}\n`);

@@ -54,6 +54,7 @@ async function flood(venue, { orders = 1000, stalls = false, ...options }) {
 
 /** Plans each send ahead and trusts its timer. */
 const plannedAhead = (limiter, clock) => ({
+  allow: () => false,
   wait: (key) => new Promise((resolve) => clock.schedule(resolve, limiter.reserve(key).delayMs)),
 });
 
@@ -88,7 +89,7 @@ test("control: ignoring the server's clock offset draws violations", async () =>
 });
 
 test("control: too wide a margin wastes the allowance", async () => {
-  expect((await flood("rolling", { change: { marginMs: 50 } })).allowanceUsed).toBeLessThan(0.98);
+  expect((await flood("rolling", { change: { marginMs: 60 } })).allowanceUsed).toBeLessThan(0.98);
 });
 
 test("a cancel overtakes waiting orders", async () => {

@@ -50,7 +50,7 @@ function decayingCounter(maximum: number, decayPerSecond: number): Counter {
 }
 
 export const COUNTERS = {
-  rolling: () => rollingWindow(40, 1000),
+  rolling: () => rollingWindow(80, 2000),
   fixed: () => fixedWindows(50, 1000, 370),
   decaying: () => decayingCounter(20, 37.5),
 };

@@ -31,9 +31,14 @@ export async function openVenue(name: VenueName, nowMs: () => number, random: ()
     const acceptedMs: number[] = [];
     let violations = 0;
     let arrivalMs = -Infinity;
+    let readMs = 0;
+    // Messages that come together are dated together, however long the replies take.
+    socket.on("data", () => {
+      readMs = nowMs();
+    });
     const lines = createInterface({ input: socket }).on("line", () => {
       // Loopback has next to no jitter, so each message is dated a little later. As on TCP, none overtakes.
-      arrivalMs = Math.max(arrivalMs, nowMs() + random() * JITTER_MS);
+      arrivalMs = Math.max(arrivalMs, readMs + random() * JITTER_MS);
       const admitted = counter.admit(arrivalMs);
       if (admitted) acceptedMs.push(arrivalMs);
       else violations++;
