@@ -23,7 +23,7 @@ export function ceilLog2(value: i32): i32 {
   return 32 - leadingZeros(value - 1);
 }
 
-/** Rounds up, so a fraction is never free, but reads 0.1 + 0.2 as 0.3. */
+/** Rounds up, so a fraction is never free, but reads 0.1 + 0.2 as 0.3. @inline */
 export function toAmount(units: f64, scale: f64): f64 {
   const scaled: f64 = units * scale;
   const whole: f64 = Math.floor(scaled);

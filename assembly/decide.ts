@@ -1,7 +1,7 @@
 // The one decision routine. Allowing, reserving and waiting differ only in the delay they accept.
 import { larger, nowUs, toAmount } from "./arithmetic";
 import { bucketReadyUs, chargeBucket } from "./bucket";
-import { setHotF64 } from "./journal";
+import { setF64 } from "./journal";
 import { Client, Extra, Header, Kind, Limit, Meta, Outcome, Policy, Slot } from "./layout";
 import { getF64, getI32, putF64, putI32, SLOT } from "./machine";
 import { cellsOf, extraOf, limitsEnd, noteChange, policyOf } from "./record";
@@ -17,7 +17,6 @@ export function cellOf(cells: i32, limit: i32): i32 {
   return cells + getI32(limit + Limit.Cell);
 }
 
-/** @inline */
 export function limitReadyUs(limit: i32, cell: i32, timeUs: f64, amount: f64): f64 {
   return isBucket(limit)
     ? bucketReadyUs(limit, cell, timeUs, amount)
@@ -27,7 +26,6 @@ export function limitReadyUs(limit: i32, cell: i32, timeUs: f64, amount: f64): f
 /**
  * Finds the earliest time at which `Slot.Cost` passes every limit, and changes no state. Leaves
  * `Slot.Amount` and `Slot.GrantUs`, and returns what stands in the way of now.
- * @inline
  */
 export function decide(record: i32): i32 {
   const policy: i32 = policyOf(record);
@@ -69,32 +67,19 @@ export function decide(record: i32): i32 {
   return outcome;
 }
 
-/** Moves the client to `Slot.GrantUs`, and charges `Slot.Amount` to every limit, or only to `only`. @inline */
-export function charge(record: i32, only: i32): void {
+/** Moves the client to `grantUs`, and charges `amount` to every limit, or only to `only`. */
+export function chargeAt(record: i32, grantUs: f64, amount: f64, only: i32): void {
   const policy: i32 = policyOf(record);
   const cells: i32 = cellsOf(record);
-  const grantUs: f64 = getF64(SLOT + Slot.GrantUs);
   const end: i32 = limitsEnd(policy);
   for (let limit: i32 = policy + Policy.Limits; limit < end; limit += Limit.Bytes) {
-    const amount: f64 = !only || only === limit ? getF64(SLOT + Slot.Amount) : 0;
+    const share: f64 = !only || only === limit ? amount : 0;
     const cell: i32 = cellOf(cells, limit);
-    if (isBucket(limit)) chargeBucket(limit, cell, grantUs - getF64(record + Client.TimeUs), amount);
-    else chargeWindow(record, limit, cell, grantUs, amount);
+    if (isBucket(limit)) chargeBucket(limit, cell, grantUs - getF64(record + Client.TimeUs), share);
+    else chargeWindow(record, limit, cell, grantUs, share);
   }
-  setHotF64(record + Client.TimeUs, grantUs);
+  setF64(record + Client.TimeUs, grantUs);
   if (extraOf(record)) noteChange(extraOf(record));
-}
-
-// The same, out of line, for every call but `allow`.
-
-export function decideCold(record: i32): i32 {
-  return decide(record);
-}
-
-export function chargeAt(record: i32, atUs: f64, amount: f64, only: i32): void {
-  putF64(SLOT + Slot.GrantUs, atUs);
-  putF64(SLOT + Slot.Amount, amount);
-  charge(record, only);
 }
 
 /** Now, or the client's latest grant if that is still to come. */

@@ -1,14 +1,12 @@
 // The module's exports. Numbers that are not small integers come and go through this thread's slot.
 import { nowUs } from "./arithmetic";
 import { blank, find, isBlank } from "./clients";
-import { charge, decide } from "./decide";
 import { clientCount, Sweep, sweep } from "./eviction";
 import { shardsEnd } from "./key";
 import {
   Charging,
   Choice,
   Client,
-  ExtraFlag,
   Header,
   LONG_AGO,
   Meta,
@@ -22,7 +20,7 @@ import { getF64, getI32, putByte, putF64, putI32, SHARED, SLOT } from "./machine
 import { refresh } from "./migrate";
 import { assign, operate } from "./operations";
 import { replaceDefault } from "./policies";
-import { hasExtraFlag } from "./record";
+import { shortcut } from "./shortcut";
 import { startTable } from "./table";
 import { commit, rollBack } from "./transaction";
 import { describe } from "./usage";
@@ -72,15 +70,14 @@ function count(outcome: i32): void {
   putF64(tally, getF64(tally) + 1);
 }
 
-/** `allow`, on a locked record. */
+function decideQuickly(record: i32): i32 {
+  return shortcut(record);
+}
+
+/** `allow`, on a locked record. @inline */
 function admit(record: i32): i32 {
-  let outcome: i32 = Outcome.Capacity;
-  if (hasExtraFlag(record, ExtraFlag.Vacant)) {
-    outcome = run(record, Operation.Consume);
-  } else if (refresh(record)) {
-    outcome = decide(record);
-    if (outcome === Outcome.Allowed && getF64(SLOT + Slot.Amount) > 0) charge(record, 0);
-  }
+  let outcome: i32 = decideQuickly(record);
+  if (outcome === Outcome.Undecided) outcome = run(record, Operation.Consume);
   if (SHARED) commit(0);
   count(outcome);
   return outcome;
@@ -116,14 +113,17 @@ export function allowRecord(record: i32, epoch: i32): i32 {
   begin(1);
   if (revisit(record, epoch)) return admit(record);
   if (SHARED) commit(0);
-  return Outcome.StaleHandle;
+  return Outcome.Undecided;
 }
 
 /** Decides the staged records in order, at `Slot.Cost` each unless they have costs. Unshared only. */
 export function allowBatch(length: i32, hasCosts: bool): void {
   for (let index: i32 = 0; index < length; index++) {
     if (hasCosts) putF64(SLOT + Slot.Cost, getF64(SLOT + Slot.BatchCosts + (index << 3)));
-    const outcome: i32 = admit(getI32(SLOT + Slot.BatchRecords + (index << 2)));
+    const record: i32 = getI32(SLOT + Slot.BatchRecords + (index << 2));
+    let outcome: i32 = shortcut(record);
+    if (outcome === Outcome.Undecided) outcome = run(record, Operation.Consume);
+    count(outcome);
     putByte(SLOT + Slot.BatchResults + index, outcome === Outcome.Allowed ? 1 : 0);
   }
 }
@@ -140,7 +140,7 @@ export function operateOnKey(shape: i32, choice: i32, operation: i32): i32 {
 }
 
 export function operateOnRecord(record: i32, epoch: i32, operation: i32): i32 {
-  return revisit(record, epoch) ? run(record, operation) : Outcome.StaleHandle;
+  return revisit(record, epoch) ? run(record, operation) : Outcome.Undecided;
 }
 
 /** Fills in the results for the client of the last operation. */

@@ -4,43 +4,45 @@
 import { Slot } from "./layout";
 import { getF64, getI32, putF64, putI32, SHARED, SLOT } from "./machine";
 
-const enum Entry {
+const enum Saved {
   /** With the low bit set for an i32. */
   Address = 0,
-  OldValue = 8,
+  Value = 8,
   Bytes = 16,
 }
 
-/** @inline */
-function remember(address: i32, isI32: bool): void {
-  const length: i32 = getI32(SLOT + Slot.JournalBytes);
-  const entry: i32 = SLOT + Slot.Journal + length;
-  putI32(entry + Entry.Address, isI32 ? address | 1 : address);
-  if (isI32) putI32(entry + Entry.OldValue, getI32(address));
-  else putF64(entry + Entry.OldValue, getF64(address));
-  putI32(SLOT + Slot.JournalBytes, length + Entry.Bytes);
+/** Fills the journal entry at `entry` and returns the next. It counts once `Slot.JournalBytes` covers it. @inline */
+export function rememberI32(entry: i32, address: i32): i32 {
+  putI32(entry + Saved.Address, address | 1);
+  putI32(entry + Saved.Value, getI32(address));
+  return entry + Saved.Bytes;
 }
 
 /** @inline */
-export function setHotI32(address: i32, value: i32): void {
-  if (SHARED) remember(address, true);
+export function rememberF64(entry: i32, address: i32): i32 {
+  putI32(entry + Saved.Address, address);
+  putF64(entry + Saved.Value, getF64(address));
+  return entry + Saved.Bytes;
+}
+
+/** @inline */
+export function journalEnd(): i32 {
+  return SLOT + Slot.Journal + getI32(SLOT + Slot.JournalBytes);
+}
+
+/** @inline */
+export function setJournalEnd(end: i32): void {
+  putI32(SLOT + Slot.JournalBytes, end - SLOT - Slot.Journal);
+}
+
+export function setI32(address: i32, value: i32): void {
+  if (SHARED) setJournalEnd(rememberI32(journalEnd(), address));
   putI32(address, value);
 }
 
-/** @inline */
-export function setHotF64(address: i32, value: f64): void {
-  if (SHARED) remember(address, false);
-  putF64(address, value);
-}
-
-// The same, out of line, to keep the module small.
-
-export function setI32(address: i32, value: i32): void {
-  setHotI32(address, value);
-}
-
 export function setF64(address: i32, value: f64): void {
-  setHotF64(address, value);
+  if (SHARED) setJournalEnd(rememberF64(journalEnd(), address));
+  putF64(address, value);
 }
 
 export function addI32(address: i32, change: i32): void {
@@ -50,11 +52,11 @@ export function addI32(address: i32, change: i32): void {
 /** Safe to interrupt and run again. */
 export function undoWrites(slot: i32): void {
   for (let length: i32 = getI32(slot + Slot.JournalBytes); length > 0; ) {
-    length -= Entry.Bytes;
+    length -= Saved.Bytes;
     const entry: i32 = slot + Slot.Journal + length;
-    const address: i32 = getI32(entry + Entry.Address);
-    if (address & 1) putI32(address - 1, getI32(entry + Entry.OldValue));
-    else putF64(address, getF64(entry + Entry.OldValue));
+    const address: i32 = getI32(entry + Saved.Address);
+    if (address & 1) putI32(address - 1, getI32(entry + Saved.Value));
+    else putF64(address, getF64(entry + Saved.Value));
     putI32(slot + Slot.JournalBytes, length);
   }
 }

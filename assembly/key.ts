@@ -31,7 +31,7 @@ function finish(sum: i32): i32 {
 }
 
 export function hashText(address: i32, shape: i32): i32 {
-  let secret: i32 = getI32(Header.Seed);
+  let secret: i32 = getI32(Header.Secrets);
   let sum: i32 = shape;
   for (const end: i32 = address + textBytes(shape); address < end; address += 4) {
     sum = (sum + scramble(getI32(address), secret)) | 0;
@@ -42,14 +42,11 @@ export function hashText(address: i32, shape: i32): i32 {
 
 /** @inline */
 export function hashInline(address: i32): i32 {
-  const first: i32 = getI32(Header.Seed);
-  const second: i32 = nextSecret(first);
-  const third: i32 = nextSecret(second);
   return finish(
-    (scramble(getI32(address), first) +
-      scramble(getI32(address + 4), second) +
-      scramble(getI32(address + 8), third) +
-      scramble(getI32(address + 12), nextSecret(third))) |
+    (scramble(getI32(address), getI32(Header.Secrets)) +
+      scramble(getI32(address + 4), getI32(Header.Secrets + 4)) +
+      scramble(getI32(address + 8), getI32(Header.Secrets + 8)) +
+      scramble(getI32(address + 12), getI32(Header.Secrets + 12))) |
       0,
   );
 }

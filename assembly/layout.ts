@@ -13,7 +13,6 @@ export const LONGEST_WALK: i32 = 256;
 
 export const enum Header {
   Format = 1024,
-  Seed = 1028,
   MaxClients = 1032,
   MaxBytes = 1036,
   EvictsLeastUsed = 1040,
@@ -28,6 +27,8 @@ export const enum Header {
   Id = 1080,
   /** Until then, some log holds entries that were merged for want of memory. */
   MergedUntilUs = 1072,
+  /** Four random odd numbers, for hashing. */
+  Secrets = 1088,
   TopLock = 1152,
   Top = 1156,
   /** One word a thread, kept by src/threads/presence.ts. */
@@ -193,8 +194,16 @@ export const enum Policy {
   ReplacedUs = 40,
   Successor = 48,
   References = 52,
+  /** `Shortcut` bits; 0 if the policy has none, or has been replaced. */
+  Shortcut = 56,
   /** The limits, then the options as JSON so that any thread can describe them. */
   Limits = 64,
+}
+
+export const enum Shortcut {
+  Window = 1,
+  /** Doubles as the window's distance from the first limit. */
+  Bucket = 64,
 }
 
 export const enum Limit {
@@ -252,7 +261,8 @@ export const enum Outcome {
   Unavailable = 7,
   /** The key is unknown, and `policyFor` has yet to be asked. */
   NeedsPolicy = 8,
-  StaleHandle = 9,
+  /** Nothing was decided: the handle is stale, a lock was taken, or the shortcut does not apply. */
+  Undecided = 9,
 }
 
 /** The policy for a key that turns out to be new. */

@@ -8,10 +8,10 @@ import { lockIfShared } from "./lock";
 import { clearBytes, getF64, getI32, putF64, putI32, SHARED, SLOT } from "./machine";
 import { releasePolicy, retainPolicy } from "./policies";
 import { cellsOf, ensureExtra, extraOf, limitsEnd, newId, policyOf, seenUs, setPolicyOf } from "./record";
-import { amountOfFirst, countExpired, entryAt, heldAmount, newRing, Ring, releaseRing } from "./ring";
+import { amountOfFirst, append, countExpired, entryAt, heldAmount, newRing, Ring, releaseRing } from "./ring";
 import { checkpoint } from "./transaction";
 import { isIdle, usedAmount } from "./usage";
-import { appendCold, expiryUs, noteMerge, ringIn, setRing } from "./window";
+import { expiryUs, noteMerge, ringIn, setRing } from "./window";
 
 /**
  * The old limit that `target` inherits from. A window takes the shortest window at least as long as
@@ -77,7 +77,7 @@ function redate(record: i32, source: i32, ring: i32, target: i32, toScale: f64):
       rescale(heldAmount(ring) - amountOfFirst(ring, index), fromScale, toScale) -
       rescale(heldAmount(ring) - amountOfFirst(ring, index + 1), fromScale, toScale);
     if (amount > 0 || keepsExpiries)
-      appendCold(copy, untilUs, amount, untilUs === getF64(copy + Ring.NewestUs));
+      append(copy, untilUs, amount, untilUs === getF64(copy + Ring.NewestUs));
     // The copy is new, so a rollback needs none of this, and a long one would not fit the journal.
     putI32(SLOT + Slot.JournalBytes, journalBytes);
   }
@@ -176,7 +176,7 @@ export function catchUp(record: i32): bool {
   return done;
 }
 
-/** Readies a locked record for a decision: its policy is current, and now is not behind it. @inline */
+/** Readies a locked record for a decision: its policy is current, and now is not behind it. */
 export function refresh(record: i32): bool {
   if (SHARED) putF64(SLOT + Slot.NowUs, larger(nowUs(), seenUs(record)));
   return !getI32(policyOf(record) + Policy.Successor) || catchUp(record);

@@ -2,7 +2,7 @@
 import { larger, nowUs, smaller } from "./arithmetic";
 import { refundBucket } from "./bucket";
 import { chosenPolicy, createRecord, isBlank, makeRoom, occupy } from "./clients";
-import { cellOf, chargeAt, decideCold, isBucket, startUs } from "./decide";
+import { cellOf, chargeAt, decide, isBucket, startUs } from "./decide";
 import { remove } from "./eviction";
 import { setF64 } from "./journal";
 import { shardOf } from "./key";
@@ -145,7 +145,7 @@ export function operate(record: i32, operation: i32): i32 {
     return Outcome.Allowed;
   }
   putI32(SLOT + Slot.Blamed, 0);
-  const outcome: i32 = decideCold(record);
+  const outcome: i32 = decide(record);
   if (operation === Operation.Forecast) {
     if (outcome !== Outcome.Cost)
       putF64(SLOT + Slot.GrantUs, larger(forecastUs(record), getF64(SLOT + Slot.GrantUs)));
@@ -161,9 +161,9 @@ export function operate(record: i32, operation: i32): i32 {
   } else if (getF64(SLOT + Slot.Amount) === 0 || getI32(Header.EvictsLeastUsed) || makeRoom(record, false)) {
     // Making room has used the slot.
     putI32(SLOT + Slot.Blamed, 0);
-    return decideCold(record);
+    return decide(record);
   }
   putI32(SLOT + Slot.Blamed, 0);
-  decideCold(record);
+  decide(record);
   return Outcome.Capacity;
 }

@@ -72,6 +72,7 @@ export function replaceDefault(shard: i32): bool {
     setF64(shard + Shard.FloorUs, larger(getF64(shard + Shard.FloorUs), nowUs()));
     setF64(old + Policy.ReplacedUs, getF64(shard + Shard.FloorUs));
     setI32(old + Policy.Successor, policy);
+    setI32(old + Policy.Shortcut, 0);
     releasePolicy(shard, old);
   }
   return true;

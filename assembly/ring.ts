@@ -3,7 +3,7 @@
 // rewriting. Expired entries stay until they are in the way.
 import { ceilLog2, nowUs } from "./arithmetic";
 import { allocate, release } from "./heap";
-import { setF64, setHotF64, setHotI32, setI32 } from "./journal";
+import { setF64, setI32 } from "./journal";
 import { LONG_AGO, Slot, TWO_TO_53 } from "./layout";
 import { copyBytes, getF64, getI32, putF64, putI32, SLOT } from "./machine";
 
@@ -21,6 +21,8 @@ export const enum Ring {
   Count = 44,
   Order = 6,
   FewestEntries = 4,
+  /** A ring this short has no memory worth giving up. */
+  ShortEntries = 16,
 }
 
 export const enum Entry {
@@ -50,7 +52,7 @@ export function heldAmount(ring: i32): f64 {
   return wrapped(getF64(ring + Ring.Total) - getF64(ring + Ring.Base));
 }
 
-/** The sum of the first `count` entries. @inline */
+/** The sum of the first `count` entries. */
 export function amountOfFirst(ring: i32, count: i32): f64 {
   return count ? wrapped(getF64(entryAt(ring, count - 1) + Entry.Total) - getF64(ring + Ring.Base)) : 0;
 }
@@ -132,7 +134,7 @@ export function tidy(ring: i32): bool {
   // The next look comes when all that is here now has expired. A small ring has nothing to give up.
   setF64(ring + Ring.TidyUs, mask < 16 ? Infinity : getF64(ring + Ring.NewestUs));
   // Shrinking can wait, and that of every ring in a charge on many keys would not fit one transaction.
-  const mayShrink: bool = mask >= 16 && getI32(SLOT + Slot.FreedBytes) < 128;
+  const mayShrink: bool = mask >= Ring.ShortEntries && getI32(SLOT + Slot.FreedBytes) < 128;
   return isFull(ring) || (mayShrink && getI32(ring + Ring.Count) < mask >> 2);
 }
 
@@ -153,16 +155,16 @@ export function resize(shard: i32, ring: i32): void {
   setF64(ring + Ring.TidyUs, getF64(ring + Ring.NewestUs));
 }
 
-/** Adds to the newest entry if `merges`, else after it. @inline */
+/** Adds to the newest entry if `merges`, else after it. */
 export function append(ring: i32, expiryUs: f64, amount: f64, merges: bool): void {
   const count: i32 = getI32(ring + Ring.Count);
   const total: f64 = plus(getF64(ring + Ring.Total), amount);
   const entry: i32 = entryAt(ring, merges ? count - 1 : count);
-  if (!merges) setHotI32(ring + Ring.Count, count + 1);
-  setHotF64(entry + Entry.ExpiryUs, expiryUs);
-  setHotF64(entry + Entry.Total, total);
-  setHotF64(ring + Ring.NewestUs, expiryUs);
-  setHotF64(ring + Ring.Total, total);
+  if (!merges) setI32(ring + Ring.Count, count + 1);
+  setF64(entry + Entry.ExpiryUs, expiryUs);
+  setF64(entry + Entry.Total, total);
+  setF64(ring + Ring.NewestUs, expiryUs);
+  setF64(ring + Ring.Total, total);
 }
 
 /** Takes `amount` out of the entry at `index`, which costs a walk over the later ones. */

@@ -2,7 +2,7 @@
 // A cell starts inline, as the amount charged at the client's time. A second live expiry moves it to
 // a ring: the cell then holds the ring's address under a negative upper half.
 import { larger, nowUs, smaller } from "./arithmetic";
-import { setF64, setHotF64, setI32 } from "./journal";
+import { setF64, setI32 } from "./journal";
 import { shardOf } from "./key";
 import { Client, Header, Kind, Limit, LONG_AGO, LONGEST_WALK, MAX_EXACT, Meta, Window } from "./layout";
 import { getF64, getI32, putF64 } from "./machine";
@@ -56,7 +56,7 @@ export function windowEmptyUs(limit: i32, cell: i32, timeUs: f64): f64 {
   return getF64(cell) > 0 ? expiryUs(limit, timeUs) : LONG_AGO;
 }
 
-/** The expiry of a charge at `atUs`, given that of the newest entry. @inline */
+/** The expiry of a charge at `atUs`, given that of the newest entry. */
 export function nextExpiryUs(limit: i32, newestUs: f64, atUs: f64): f64 {
   return isOpened(limit) && newestUs > atUs ? newestUs : larger(expiryUs(limit, atUs), newestUs);
 }
@@ -89,14 +89,10 @@ export function spill(record: i32, limit: i32, cell: i32): i32 {
   const heldUntilUs: f64 = windowEmptyUs(limit, cell, getF64(record + Client.TimeUs));
   const ring: i32 = heldUntilUs > nowUs() ? newRing(shardOf(record), 1) : 0;
   if (ring) {
-    appendCold(ring, heldUntilUs, getF64(cell), false);
+    append(ring, heldUntilUs, getF64(cell), false);
     setRing(cell, ring);
   }
   return ring;
-}
-
-export function appendCold(ring: i32, untilUs: f64, amount: f64, merges: bool): void {
-  append(ring, untilUs, amount, merges);
 }
 
 function tidyAndResize(record: i32, ring: i32): void {
@@ -119,7 +115,7 @@ export function chargeWindow(record: i32, limit: i32, cell: i32, atUs: f64, amou
       ring = spill(record, limit, cell);
       if (!ring) noteMerge(record, expiryUs(limit, atUs));
     }
-    if (!ring) setHotF64(cell, smaller(held + amount, MAX_EXACT));
+    if (!ring) setF64(cell, smaller(held + amount, MAX_EXACT));
   }
   if (ring && amount > 0) {
     const untilUs: f64 = nextExpiryUs(limit, getF64(ring + Ring.NewestUs), atUs);

@@ -34,7 +34,7 @@ export class ClientHandle {
 
   allow(cost = 1): boolean {
     const { owner } = this;
-    const outcome = owner.watched ? Outcome.StaleHandle : owner.ledger.allowRecord(this, checkCost(cost));
+    const outcome = owner.watched ? Outcome.Undecided : owner.ledger.allowRecord(this, checkCost(cost));
     return (
       outcome === Outcome.Allowed || (outcome > Outcome.Unavailable && owner.consume(this.self, cost).allowed)
     );

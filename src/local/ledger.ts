@@ -55,7 +55,7 @@ export class Ledger {
   }
 
   allowRecord({ record, epoch }: Bookmark, cost: number): Outcome {
-    if (record === 0) return Outcome.StaleHandle;
+    if (record === 0) return Outcome.Undecided;
     this.readClock();
     const { machine } = this;
     machine.slotFloats[Slot.Cost >> 3] = cost;
@@ -87,7 +87,7 @@ export class Ledger {
     const bookmark = typeof target === "string" ? undefined : target;
     if (bookmark?.record) {
       const outcome = core.operateOnRecord(bookmark.record, bookmark.epoch, operation);
-      if (outcome !== Outcome.StaleHandle) return outcome;
+      if (outcome !== Outcome.Undecided) return outcome;
       bookmark.record = 0;
     }
     if (chosen) this.stage(chosen);

@@ -96,7 +96,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
 
   /** Charges the cost and returns true, or charges nothing and returns false. */
   allow(key: Key, cost = 1): boolean {
-    const outcome = this.watched ? Outcome.StaleHandle : this.ledger.allowKey(checkKey(key), checkCost(cost));
+    const outcome = this.watched ? Outcome.Undecided : this.ledger.allowKey(checkKey(key), checkCost(cost));
     return outcome === Outcome.Allowed || (outcome > Outcome.Unavailable && this.consume(key, cost).allowed);
   }
 

@@ -1,8 +1,15 @@
 // Copies keys and policies into a thread's slot, in the forms that the core reads.
-import { Limit, Policy, Size, Slot } from "../../assembly/layout.js";
+import { Kind, Limit, Policy, Shortcut, Size, Slot } from "../../assembly/layout.js";
 import type { Machine } from "../engine/machine.js";
 import { parseRepeated } from "../policy/clients.js";
 import type { ParsedPolicy } from "../policy/parse.js";
+
+/** By the kinds of a policy's limits. */
+const SHORTCUTS: Record<string, Shortcut> = {
+  [Kind.Bucket]: Shortcut.Bucket,
+  [Kind.Window]: Shortcut.Window,
+  [`${Kind.Bucket},${Kind.Window}`]: Shortcut.Bucket | Shortcut.Window,
+};
 
 function stageWideKey(words: Int32Array, key: string): number {
   for (let index = 0; index < key.length; index += 2) {
@@ -59,6 +66,7 @@ export function stagePolicy({ memory, slot }: Machine, { scale, rules, json }: P
   view.setFloat64(Policy.MaxAmount, Math.min(...rules.map(({ numbers }) => numbers[0])), true);
   view.setInt32(Policy.LimitsEnd, limitsEnd, true);
   view.setInt32(Policy.CellBytes, cellBytes, true);
+  view.setInt32(Policy.Shortcut, SHORTCUTS[rules.map(({ kind }) => kind).join()] ?? 0, true);
   view.setInt32(Policy.Bytes, bytes.length, true);
   bytes.set(new TextEncoder().encode(json.padEnd(bytes.length - limitsEnd)), limitsEnd);
 }

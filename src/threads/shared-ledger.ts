@@ -28,7 +28,7 @@ export class SharedLedger extends Ledger {
       return super.allowKey(key, cost);
     } catch (error) {
       abandon(this.alone, error);
-      return Outcome.StaleHandle;
+      return Outcome.Undecided;
     }
   }
 
@@ -38,7 +38,7 @@ export class SharedLedger extends Ledger {
       return super.allowRecord(bookmark, cost);
     } catch (error) {
       abandon(this.alone, error);
-      return Outcome.StaleHandle;
+      return Outcome.Undecided;
     }
   }
 
