@@ -1,20 +1,10 @@
 // The module's exports. Numbers that are not small integers come and go through this thread's slot.
 import { nowUs } from "./arithmetic";
 import { blank, find, isBlank } from "./clients";
+import { appendDeferred } from "./deferred";
 import { clientCount, Sweep, sweep } from "./eviction";
 import { shardsEnd } from "./key";
-import {
-  Charging,
-  Choice,
-  Client,
-  Header,
-  LONG_AGO,
-  Meta,
-  Operation,
-  Outcome,
-  Shard,
-  Slot,
-} from "./layout";
+import { Charging, Choice, Client, Header, LONG_AGO, Meta, Operation, Outcome, Shard, Slot } from "./layout";
 import { lock, lockIfShared, tryLock } from "./lock";
 import { getF64, getI32, putByte, putF64, putI32, SHARED, SLOT } from "./machine";
 import { refresh } from "./migrate";
@@ -34,6 +24,11 @@ const enum Upkeep {
   LaterCalls = 512,
 }
 
+/** Handle epochs are even. */
+const enum Epoch {
+  JustFound = 1,
+}
+
 let callsUntilUpkeep: i32 = 0;
 let upkeepShard: i32 = 0;
 
@@ -46,8 +41,14 @@ function upkeep(): void {
   if (SHARED) commit(0);
 }
 
-/** Takes in the clock reading, and gives eviction its share of `calls`. Holds no lock before or after. @inline */
-function begin(calls: i32): void {
+/** Gives eviction its share of `calls`. No lock may be held. @inline */
+function keepUp(calls: i32): void {
+  callsUntilUpkeep -= calls;
+  if (callsUntilUpkeep < 0) upkeep();
+}
+
+/** @inline */
+function takeReading(): void {
   const readingUs: f64 = Math.floor(getF64(SLOT + Slot.ReadingMs) * 1000 + 0.5);
   if (readingUs > nowUs()) putF64(SLOT + Slot.NowUs, readingUs);
   if (SHARED && getI32(Header.SharesTime)) {
@@ -56,12 +57,11 @@ function begin(calls: i32): void {
     if (nowUs() > latestUs) putF64(Header.LatestUs, nowUs());
     else putF64(SLOT + Slot.NowUs, latestUs);
   }
-  callsUntilUpkeep -= calls;
-  if (callsUntilUpkeep < 0) upkeep();
 }
 
 export function tick(calls: i32): void {
-  begin(calls);
+  takeReading();
+  keepUp(calls);
 }
 
 /** @inline */
@@ -70,14 +70,11 @@ function count(outcome: i32): void {
   putF64(tally, getF64(tally) + 1);
 }
 
-function decideQuickly(record: i32): i32 {
-  return shortcut(record);
-}
-
-/** `allow`, on a locked record. @inline */
-function admit(record: i32): i32 {
-  let outcome: i32 = decideQuickly(record);
-  if (outcome === Outcome.Undecided) outcome = run(record, Operation.Consume);
+/** `allow` on a locked record, where the shortcut left it undecided. */
+function admitSlowly(record: i32): i32 {
+  // Often only a full batch of notes was in the way.
+  if (appendDeferred()) return allowRecord(record, Epoch.JustFound);
+  const outcome: i32 = run(record, Operation.Consume);
   if (SHARED) commit(0);
   count(outcome);
   return outcome;
@@ -89,18 +86,13 @@ function run(record: i32, operation: i32): i32 {
   return held || isBlank(record) || refresh(record) ? operate(record, operation) : Outcome.Capacity;
 }
 
-function locate(shape: i32, choice: i32): i32 {
-  const record: i32 = find(shape);
-  if (record) return record;
-  return choice === Choice.NotAsked && getI32(Header.AsksForPolicy) ? 0 : blank(choice);
+function findCold(shape: i32): i32 {
+  return find(shape);
 }
 
-export function allowKey(shape: i32): i32 {
-  begin(1);
-  const record: i32 = locate(shape, Choice.NotAsked);
-  if (record) return admit(record);
-  if (SHARED) commit(0);
-  return Outcome.NeedsPolicy;
+/** For a key that was not found. 0 if `policyFor` must be asked first. */
+function standIn(choice: i32): i32 {
+  return choice === Choice.NotAsked && getI32(Header.AsksForPolicy) ? 0 : blank(choice);
 }
 
 /** Locks a handle's record, and tells whether it is still the handle's. @inline */
@@ -109,11 +101,31 @@ function revisit(record: i32, epoch: i32): bool {
   return epoch === getI32(Header.HandleEpoch);
 }
 
-export function allowRecord(record: i32, epoch: i32): i32 {
-  begin(1);
-  if (revisit(record, epoch)) return admit(record);
+export function allowKey(shape: i32): i32 {
+  keepUp(1);
+  let record: i32 = find(shape);
+  if (record) return allowRecord(record, Epoch.JustFound);
+  tick(0);
+  record = standIn(Choice.NotAsked);
+  if (record) return admitSlowly(record);
   if (SHARED) commit(0);
-  return Outcome.Undecided;
+  return Outcome.NeedsPolicy;
+}
+
+export function allowRecord(record: i32, epoch: i32): i32 {
+  if (epoch !== Epoch.JustFound) {
+    keepUp(1);
+    if (!revisit(record, epoch)) {
+      if (SHARED) commit(0);
+      return Outcome.Undecided;
+    }
+  }
+  takeReading();
+  const outcome: i32 = shortcut(record);
+  if (outcome === Outcome.Undecided) return admitSlowly(record);
+  if (SHARED) commit(0);
+  count(outcome);
+  return outcome;
 }
 
 /** Decides the staged records in order, at `Slot.Cost` each unless they have costs. Unshared only. */
@@ -122,8 +134,8 @@ export function allowBatch(length: i32, hasCosts: bool): void {
     if (hasCosts) putF64(SLOT + Slot.Cost, getF64(SLOT + Slot.BatchCosts + (index << 3)));
     const record: i32 = getI32(SLOT + Slot.BatchRecords + (index << 2));
     let outcome: i32 = shortcut(record);
-    if (outcome === Outcome.Undecided) outcome = run(record, Operation.Consume);
-    count(outcome);
+    if (outcome === Outcome.Undecided) outcome = admitSlowly(record);
+    else count(outcome);
     putByte(SLOT + Slot.BatchResults + index, outcome === Outcome.Allowed ? 1 : 0);
   }
 }
@@ -131,7 +143,8 @@ export function allowBatch(length: i32, hasCosts: bool): void {
 // The calls below leave their locks held, for the wrapper to read the results and then commit.
 
 export function operateOnKey(shape: i32, choice: i32, operation: i32): i32 {
-  const record: i32 = locate(shape, choice);
+  let record: i32 = findCold(shape);
+  if (!record) record = standIn(choice);
   if (!record) return Outcome.NeedsPolicy;
   if (operation < Operation.Pin) return run(record, operation);
   const assigned: bool =
@@ -159,6 +172,8 @@ export function lendRecord(): i32 {
 
 /** Makes the staged policy the default in every shard at once. False at the memory cap. */
 export function setDefaultPolicy(): bool {
+  // Later, appending could drop entries that a longer window should inherit.
+  appendDeferred();
   for (let shard: i32 = Header.Shards; shard < shardsEnd(); shard += Shard.Bytes) {
     lockIfShared(shard + Shard.Lock);
     if (!getI32(shard + Shard.Policy)) {

@@ -95,7 +95,9 @@ export const enum Slot {
   BatchRecords = 14336,
   BatchCosts = 15360,
   BatchResults = 17408,
+  /** A shared limiter has the first of these, an unshared one the second. */
   Journal = 17664,
+  Deferred = 17664,
   BytesUnshared = 18432,
   BytesShared = 163840,
 }

@@ -1,6 +1,7 @@
 // Carries a client's use over to another policy. docs/shaping.md states the rules.
 import { larger, nowUs, rescale, smaller } from "./arithmetic";
 import { cellOf, chargeAt, isBucket, startUs } from "./decide";
+import { appendDeferred } from "./deferred";
 import { setF64 } from "./journal";
 import { sameWords, shardOf } from "./key";
 import { Bucket, BucketCell, Client, Extra, Limit, MAX_EXACT, Policy, Shard, Slot, Window } from "./layout";
@@ -76,8 +77,7 @@ function redate(record: i32, source: i32, ring: i32, target: i32, toScale: f64):
     const amount: f64 =
       rescale(heldAmount(ring) - amountOfFirst(ring, index), fromScale, toScale) -
       rescale(heldAmount(ring) - amountOfFirst(ring, index + 1), fromScale, toScale);
-    if (amount > 0 || keepsExpiries)
-      append(copy, untilUs, amount, untilUs === getF64(copy + Ring.NewestUs));
+    if (amount > 0 || keepsExpiries) append(copy, untilUs, amount, untilUs === getF64(copy + Ring.NewestUs));
     // The copy is new, so a rollback needs none of this, and a long one would not fit the journal.
     putI32(SLOT + Slot.JournalBytes, journalBytes);
   }
@@ -176,8 +176,9 @@ export function catchUp(record: i32): bool {
   return done;
 }
 
-/** Readies a locked record for a decision: its policy is current, and now is not behind it. */
+/** Readies a locked record for a decision: its rings and policy are current, and now is not behind it. */
 export function refresh(record: i32): bool {
+  appendDeferred();
   if (SHARED) putF64(SLOT + Slot.NowUs, larger(nowUs(), seenUs(record)));
   return !getI32(policyOf(record) + Policy.Successor) || catchUp(record);
 }

@@ -167,6 +167,18 @@ export function append(ring: i32, expiryUs: f64, amount: f64, merges: bool): voi
   setF64(ring + Ring.Total, total);
 }
 
+/** `append` with no journal, to a ring of `count` entries that has room. @inline */
+export function push(ring: i32, count: i32, expiryUs: f64, amount: f64): void {
+  count += expiryUs > getF64(ring + Ring.NewestUs) ? 1 : 0;
+  const total: f64 = plus(getF64(ring + Ring.Total), amount);
+  const entry: i32 = entryAt(ring, count - 1);
+  putF64(entry + Entry.ExpiryUs, expiryUs);
+  putF64(entry + Entry.Total, total);
+  putF64(ring + Ring.Total, total);
+  putF64(ring + Ring.NewestUs, expiryUs);
+  putI32(ring + Ring.Count, count);
+}
+
 /** Takes `amount` out of the entry at `index`, which costs a walk over the later ones. */
 export function subtractAt(ring: i32, index: i32, amount: f64): void {
   for (; index < getI32(ring + Ring.Count); index++) {

@@ -26,6 +26,15 @@ import {
   tidy,
 } from "./ring";
 
+/** The upper half of a cell that holds a ring. */
+export const enum Mark {
+  Ring = -0x40000000,
+  /** Charges await appending; see deferred.ts. */
+  Deferred = 0x10000000,
+  /** Whole units that are known to fit. */
+  Credit = 0x0fffffff,
+}
+
 /** 0 for an inline cell. @inline */
 export function ringIn(cell: i32): i32 {
   return getI32(cell + 4) < 0 ? getI32(cell) : 0;
@@ -33,7 +42,7 @@ export function ringIn(cell: i32): i32 {
 
 export function setRing(cell: i32, ring: i32): void {
   setI32(cell, ring);
-  setI32(cell + 4, -0x40000000);
+  setI32(cell + 4, Mark.Ring);
 }
 
 /** @inline */
@@ -119,21 +128,20 @@ export function chargeWindow(record: i32, limit: i32, cell: i32, atUs: f64, amou
   }
   if (ring && amount > 0) {
     const untilUs: f64 = nextExpiryUs(limit, getF64(ring + Ring.NewestUs), atUs);
-    let merges: bool = untilUs === getF64(ring + Ring.NewestUs);
-    if (
-      (isFull(ring) && !merges) ||
-      heldAmount(ring) + amount > getF64(limit + Limit.Capacity) ||
-      getF64(ring + Ring.TidyUs) <= nowUs()
-    ) {
-      tidyAndResize(record, ring);
-      amount = smaller(amount, MAX_EXACT - heldAmount(ring));
-      if (isFull(ring) && !merges) {
-        noteMerge(record, untilUs);
-        merges = true;
-      }
-    }
-    append(ring, untilUs, amount, merges);
+    const overflows: bool = heldAmount(ring) + amount > getF64(limit + Limit.Capacity);
+    chargeRing(record, ring, untilUs, amount, overflows || getF64(ring + Ring.TidyUs) <= nowUs());
+    if (getI32(cell + 4) !== Mark.Ring) setI32(cell + 4, Mark.Ring);
   }
+}
+
+export function chargeRing(record: i32, ring: i32, untilUs: f64, amount: f64, tidies: bool): void {
+  if (tidies || (isFull(ring) && untilUs > getF64(ring + Ring.NewestUs))) {
+    tidyAndResize(record, ring);
+    amount = smaller(amount, MAX_EXACT - heldAmount(ring));
+  }
+  const merges: bool = getI32(ring + Ring.Count) > 0 && untilUs === getF64(ring + Ring.NewestUs);
+  if (isFull(ring) && !merges) noteMerge(record, untilUs);
+  append(ring, untilUs, amount, merges || isFull(ring));
 }
 
 /** The index of the entry that a charge at `atUs` went into, or -1 if it is gone. */

@@ -16,7 +16,12 @@ export const hybrid = ({ limit, windowMs }: Allowance) => ({
 
 async function headgate(allowance: Allowance, engine: "wasm" | "ts"): Promise<Decide> {
   const { RateLimiter } = await import("headgate");
-  const limiter = new RateLimiter({ ...hybrid(allowance), engine, maxClients: 20e6, maxMemoryBytes: 1792 * 2 ** 20 });
+  const limiter = new RateLimiter({
+    ...hybrid(allowance),
+    engine,
+    maxClients: 20e6,
+    maxMemoryBytes: 1792 * 2 ** 20,
+  });
   return (key) => limiter.allow(key);
 }
 
@@ -65,4 +70,10 @@ export const LIMITERS = {
 
 export type LimiterName = keyof typeof LIMITERS;
 
-export const PEERS: LimiterName[] = ["hitlimit", "sapphire", "limiter", "express-rate-limit", "rate-limiter-flexible"];
+export const PEERS: LimiterName[] = [
+  "hitlimit",
+  "sapphire",
+  "limiter",
+  "express-rate-limit",
+  "rate-limiter-flexible",
+];

@@ -37,6 +37,7 @@ import { type Store, WaitingLimiter } from "../waiting/limiter.js";
 import type { Part } from "../waiting/queue.js";
 import { allowRecords } from "./batch.js";
 import { chargeAll } from "./charges.js";
+import { FewKeys } from "./few-keys.js";
 import { ClientHandle } from "./handle.js";
 import { type Chosen, keyOf, type Ledger, type Target } from "./ledger.js";
 import { attachLedger, openLedger } from "./open.js";
@@ -58,6 +59,8 @@ function insist(outcome: Outcome): void {
 export class RateLimiter extends WaitingLimiter<RateLimiter> {
   /** @internal */
   declare readonly ledger: Ledger;
+  /** @internal */
+  fewKeys: FewKeys | undefined = new FewKeys(this);
   private buried: BuriedReceipts | undefined;
 
   constructor(options: RateLimiterOptions);
@@ -96,6 +99,8 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
 
   /** Charges the cost and returns true, or charges nothing and returns false. */
   allow(key: Key, cost = 1): boolean {
+    const handle = this.fewKeys?.handleFor(key);
+    if (handle) return handle.allow(cost);
     const outcome = this.watched ? Outcome.Undecided : this.ledger.allowKey(checkKey(key), checkCost(cost));
     return outcome === Outcome.Allowed || (outcome > Outcome.Unavailable && this.consume(key, cost).allowed);
   }

@@ -39,7 +39,8 @@ export function openLedger(options: RateLimiterOptions): Ledger {
   const words = new Int32Array(memory.buffer);
   const floats = new Float64Array(memory.buffer);
   words[Header.Format >> 2] = FORMAT;
-  for (let index = 0; index < 4; index++) words[(Header.Secrets >> 2) + index] = (Math.random() * 2 ** 32) | 1;
+  for (let index = 0; index < 4; index++)
+    words[(Header.Secrets >> 2) + index] = (Math.random() * 2 ** 32) | 1;
   words[Header.MaxClients >> 2] = Math.min(maxClients, 2 ** 31 - 1);
   words[Header.MaxBytes >> 2] = maxBytes;
   words[Header.EvictsLeastUsed >> 2] = +(whenFull === "evict");
