@@ -148,10 +148,15 @@ export abstract class WaitingLimiter<Self> {
       ...waitOptions
     } = checkOptions("throttle", options, ["key", "cost", ...WAIT_OPTIONS]);
     const limiter = this;
-    return async function (this: This, ...args: Args): Promise<Awaited<Result>> {
-      const ownKey = typeof key === "function" ? key(...args) : key;
-      await limiter.wait(ownKey, typeof cost === "function" ? cost(...args) : cost, waitOptions);
-      return await action.apply(this, args);
+    // Not an async function, which would hold its whole frame for each call that waits.
+    return function (this: This, ...args: Args): Promise<Awaited<Result>> {
+      try {
+        const ownKey = typeof key === "function" ? key(...args) : key;
+        const turn = limiter.wait(ownKey, typeof cost === "function" ? cost(...args) : cost, waitOptions);
+        return turn.then(() => action.apply(this, args) as Awaited<Result>);
+      } catch (error) {
+        return Promise.reject(error);
+      }
     };
   }
 
