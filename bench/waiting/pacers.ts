@@ -4,7 +4,7 @@ import PQueue from "p-queue";
 import pThrottle from "p-throttle";
 
 /** Makes a function that runs `task` when its turn comes, at `limit` turns in `windowMs`. */
-type Pacer = (limit: number, windowMs: number, task: () => void) => () => Promise<unknown>;
+type Pacer = (limit: number, windowMs: number, task: () => void) => () => unknown;
 
 const pQueue =
   (strict: boolean): Pacer =>
