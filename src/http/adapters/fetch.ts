@@ -7,11 +7,9 @@ import { after, attempt, type MaybePromise } from "../maybe-promise.js";
 import { checkRules } from "../option-rules.js";
 import { peerAddress, problemResponse, WEB_RULES, webDisconnection, withHeaders } from "./web-response.js";
 
-export interface RateLimitOptions<Rest extends unknown[] = unknown[]>
-  extends InboundOptions<Request>,
-    ProxyOptions {
+export interface RateLimitOptions extends InboundOptions<Request>, ProxyOptions {
   /** The peer's address, from the handler's arguments. Default: as @hono/node-server, Deno or Bun gives it. */
-  address?: (request: Request, ...rest: Rest) => string | null | undefined;
+  address?(request: Request, ...rest: unknown[]): string | null | undefined;
   /** Makes the response to a refused request. The rate-limit headers are added to it. */
   refuse?: (request: Request, decision: Decision) => MaybePromise<Response>;
 }
@@ -20,7 +18,7 @@ type Handler<Rest extends unknown[]> = (request: Request, ...rest: Rest) => Resp
 
 /** Wraps a Fetch handler, which then sees only admitted requests. */
 export function rateLimit<Rest extends unknown[]>(
-  options: RateLimitOptions<NoInfer<Rest>>,
+  options: RateLimitOptions,
   handler: Handler<Rest>,
 ): Handler<Rest> {
   checkRules("rateLimit", options, WEB_RULES);
