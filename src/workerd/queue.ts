@@ -1,6 +1,7 @@
 // The workerd build takes its queue from here.
 import type { Decision } from "../types.js";
-import { type Part, type QueueHost, Queue as TimerQueue } from "../waiting/queue.js";
+import { Alarms } from "../waiting/alarms.js";
+import { type Part, Queue as TimerQueue } from "../waiting/queue.js";
 import { attend, runDue, schedule } from "./timers.js";
 
 /** Waiters whose requests have all ended have no timer left, so the calls that they hold up move them on. */
@@ -13,11 +14,10 @@ class Lines<Line> extends Map<string, Line> {
 
 export class Queue<Host> extends TimerQueue<Host> {
   override readonly lines: TimerQueue<Host>["lines"] = new Lines();
-
-  constructor(host: Host & QueueHost<Host>, maxDepth: number, maxLineDepth: number) {
-    const clock = host.clock.schedule ? host.clock : { now: () => host.clock.now(), schedule };
-    super({ ...host, clock }, maxDepth, maxLineDepth);
-  }
+  override readonly alarms = new Alarms(
+    this.host.clock.schedule ? this.host.clock : { now: () => this.host.clock.now(), schedule },
+    () => this.host.nowUs(),
+  );
 
   override wait(
     parts: readonly Part<Host>[],
@@ -27,7 +27,7 @@ export class Queue<Host> extends TimerQueue<Host> {
   ): Promise<Decision> {
     const pending = super.wait(parts, priority, maxDelayUs, signal);
     const mayBeQueued = parts.some(({ queue }) => queue.depth > 0);
-    if (mayBeQueued && this.host.clock.schedule === schedule) attend(pending);
+    if (mayBeQueued && !this.host.clock.schedule) attend(pending);
     return pending;
   }
 }
