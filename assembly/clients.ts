@@ -17,7 +17,7 @@ import {
   Shard,
   Slot,
 } from "./layout";
-import { lock, lockIfShared, tryLock } from "./lock";
+import { lock, lockIfShared } from "./lock";
 import { addAtomic, copyBytes, getF64, getI32, putF64, putI32, retreat, SHARED, SLOT } from "./machine";
 import { releasePolicy, retainPolicy } from "./policies";
 import { allocateExtra, attachExtra, policyOf, releaseExtra, setExtraFlag, setPolicyOf } from "./record";
@@ -33,33 +33,40 @@ let keyHash: i32 = 0;
 /** With the shard locked, the answer is final. */
 function findSurely(): i32 {
   const shard: i32 = shardFor(keyHash);
-  lock(shard + Shard.Lock);
+  lockIfShared(shard + Shard.Lock);
   let record: i32 = getI32(headFor(shard, keyHash));
   while (record && !(seemsToMatch(record, keyShape, keyHash) && hasText(record, keyShape))) {
     record = getI32(record + Client.Next);
   }
-  if (record) lock(record + Client.Meta);
+  if (record) lockIfShared(record + Client.Meta);
   return record;
 }
 
-/** The staged key's record, locked; or 0, with its shard locked. @inline */
+/** Whether a record that seemed to match is still the staged key's, once locked. */
+function confirm(record: i32, shape: i32, hash: i32): bool {
+  if (SHARED) {
+    lock(record + Client.Meta);
+    // It may have been evicted, or given to another key, before the lock was won.
+    if (!policyOf(record) || !seemsToMatch(record, shape, hash)) return false;
+  }
+  return hasText(record, shape);
+}
+
+/** The staged key's record, locked; or 0, with its shard locked. */
 export function find(shape: i32): i32 {
   const hash: i32 = shape ? hashText(SLOT + Slot.Key, shape) : hashInline(SLOT + Slot.Key);
   let record: i32 = getI32(headFor(shardFor(hash), hash));
-  for (let steps: i32 = 0; record && !(SHARED && steps > LONGEST_UNLOCKED_WALK); steps++) {
+  for (let steps: i32 = 0; record; steps++) {
     if (seemsToMatch(record, shape, hash)) {
-      if (SHARED) {
-        if (!tryLock(record + Client.Meta)) lock(record + Client.Meta);
-        // It may have been evicted, or given to another key, before the lock was won.
-        if (!policyOf(record) || !seemsToMatch(record, shape, hash)) break;
-      }
-      if (hasText(record, shape)) return record;
+      if (!(shape | (SHARED ? 1 : 0)) || confirm(record, shape, hash)) return record;
+      break;
     }
+    if (steps > LONGEST_UNLOCKED_WALK) break;
     record = getI32(record + Client.Next);
   }
   keyShape = shape;
   keyHash = hash;
-  return SHARED ? findSurely() : 0;
+  return SHARED || record ? findSurely() : 0;
 }
 
 export function chosenPolicy(shard: i32, choice: i32): i32 {

@@ -18,6 +18,7 @@ const enum Note {
 }
 
 let notedBytes: i32 = 0;
+let lastRecord: i32 = 0;
 
 /** @inline */
 export function canDefer(): bool {
@@ -28,21 +29,25 @@ export function canDefer(): bool {
 export function defer(record: i32, cell: i32, untilUs: f64, amount: f64): void {
   const note: i32 = SLOT + Slot.Deferred + notedBytes;
   const last: i32 = note - Note.Bytes;
-  if (notedBytes && getI32(last + Note.Cell) === cell && getF64(last + Note.UntilUs) === untilUs) {
-    putF64(last + Note.Amount, getF64(last + Note.Amount) + amount);
-  } else {
-    putI32(note + Note.Record, record);
-    putI32(note + Note.Cell, cell);
-    putF64(note + Note.UntilUs, untilUs);
-    putF64(note + Note.Amount, amount);
-    notedBytes += Note.Bytes;
+  if (record === lastRecord) {
+    if (getF64(last + Note.UntilUs) === untilUs) {
+      putF64(last + Note.Amount, getF64(last + Note.Amount) + amount);
+      return;
+    }
   }
+  lastRecord = record;
+  putI32(note + Note.Record, record);
+  putI32(note + Note.Cell, cell);
+  putF64(note + Note.UntilUs, untilUs);
+  putF64(note + Note.Amount, amount);
+  notedBytes += Note.Bytes;
 }
 
 function appendNotes(): void {
   const first: i32 = SLOT + Slot.Deferred;
   const end: i32 = first + notedBytes;
   notedBytes = 0;
+  lastRecord = 0;
   // Loads that do not depend on each other stand in for a prefetch: the rings, then their tails.
   let fetched: i32 = 0;
   for (let note: i32 = first; note < end; note += Note.Bytes) {

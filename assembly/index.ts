@@ -86,10 +86,6 @@ function run(record: i32, operation: i32): i32 {
   return held || isBlank(record) || refresh(record) ? operate(record, operation) : Outcome.Capacity;
 }
 
-function findCold(shape: i32): i32 {
-  return find(shape);
-}
-
 /** For a key that was not found. 0 if `policyFor` must be asked first. */
 function standIn(choice: i32): i32 {
   return choice === Choice.NotAsked && getI32(Header.AsksForPolicy) ? 0 : blank(choice);
@@ -130,6 +126,12 @@ export function allowRecord(record: i32, epoch: i32): i32 {
 
 /** Decides the staged records in order, at `Slot.Cost` each unless they have costs. Unshared only. */
 export function allowBatch(length: i32, hasCosts: bool): void {
+  // Overlaps the records' cache misses.
+  let fetched: i32 = 0;
+  for (let index: i32 = 0; index < length; index++) {
+    fetched |= getI32(getI32(SLOT + Slot.BatchRecords + (index << 2)) + Client.TimeUs);
+  }
+  putI32(SLOT + Slot.Remainder, fetched);
   for (let index: i32 = 0; index < length; index++) {
     if (hasCosts) putF64(SLOT + Slot.Cost, getF64(SLOT + Slot.BatchCosts + (index << 3)));
     const record: i32 = getI32(SLOT + Slot.BatchRecords + (index << 2));
@@ -143,7 +145,7 @@ export function allowBatch(length: i32, hasCosts: bool): void {
 // The calls below leave their locks held, for the wrapper to read the results and then commit.
 
 export function operateOnKey(shape: i32, choice: i32, operation: i32): i32 {
-  let record: i32 = findCold(shape);
+  let record: i32 = find(shape);
   if (!record) record = standIn(choice);
   if (!record) return Outcome.NeedsPolicy;
   if (operation < Operation.Pin) return run(record, operation);

@@ -1,4 +1,4 @@
-// The wrapper stages a key at `Slot.Key` in zero-padded words. Its shape is 0 for an inline key;
+// The wrapper stages a key at `Slot.Key` in whole words. Its shape is 0 for an inline key;
 // otherwise twice its length in bytes, plus 1 if it has two bytes a character.
 import { Client, Header, LongKey, Shard } from "./layout";
 import { getI32, multiply, SHARED } from "./machine";

@@ -206,6 +206,8 @@ export const enum Shortcut {
   Window = 1,
   /** Doubles as the window's distance from the first limit. */
   Bucket = 64,
+  /** Where the window's cell is, with or without a bucket before it. */
+  WindowCell = 8,
 }
 
 export const enum Limit {

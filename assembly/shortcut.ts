@@ -1,6 +1,7 @@
 // `allow` for the usual policy (one bucket, one window, or both) on a client with nothing pending.
 // It is the same decision as decide.ts, with no loop and no call, which makes it several times faster.
 // Whatever needs a search or an allocation it leaves untouched for decide.ts.
+// Conditions are nested rather than joined, since V8 compiles `&&` and `||` in wasm to extra jumps.
 import { larger, nowUs, smaller, toAmount } from "./arithmetic";
 import { canDefer, defer } from "./deferred";
 import { journalEnd, rememberF64, rememberI32, setJournalEnd } from "./journal";
@@ -8,13 +9,34 @@ import { Bucket, Client, Limit, Meta, Outcome, Policy, Shortcut, Slot } from "./
 import { getF64, getI32, putF64, putI32, SHARED, SLOT, toI32 } from "./machine";
 import { policyOf } from "./record";
 import { Entry, entryAt, heldAmount, push, Ring } from "./ring";
-import { expiryUs, Mark, ringIn } from "./window";
+import { expiryUs, Mark } from "./window";
+
+/** Saves all that `shortcut` may write to a ring. An entry past the last one needs no saving. @inline */
+function journalRing(ring: i32, merges: bool, dropsFirst: bool): void {
+  let end: i32 = rememberF64(journalEnd(), ring + Ring.Total);
+  if (merges) end = rememberF64(end, entryAt(ring, getI32(ring + Ring.Count) - 1) + Entry.Total);
+  else end = rememberF64(end, ring + Ring.NewestUs);
+  end = rememberI32(end, ring + Ring.Count);
+  if (dropsFirst) {
+    end = rememberF64(end, entryAt(ring, 0) + Entry.ExpiryUs);
+    end = rememberF64(end, entryAt(ring, 0) + Entry.Total);
+    end = rememberF64(end, ring + Ring.Base);
+    end = rememberI32(end, ring + Ring.Head);
+  }
+  setJournalEnd(end);
+}
+
+/** The bucket is to blame if it is still short a microsecond before the window has room. @inline */
+function blame(bucket: i32, excessTicks: f64, windowWaitUs: f64): i32 {
+  return excessTicks > (windowWaitUs - 1) * getF64(bucket + Bucket.Refill) ? Outcome.Rate : Outcome.Window;
+}
 
 /** @inline */
 export function shortcut(record: i32): i32 {
+  if (getI32(record + Client.Meta) & (Meta.Extended | Meta.Merged)) return Outcome.Undecided;
   const policy: i32 = policyOf(record);
   const parts: i32 = getI32(policy + Policy.Shortcut);
-  if (!parts || getI32(record + Client.Meta) & (Meta.Extended | Meta.Merged)) return Outcome.Undecided;
+  if (!parts) return Outcome.Undecided;
   const cost: f64 = getF64(SLOT + Slot.Cost);
   const scale: f64 = getF64(policy + Policy.Scale);
   let amount: f64 = scale;
@@ -26,12 +48,9 @@ export function shortcut(record: i32): i32 {
   }
   if (amount > getF64(policy + Policy.MaxAmount)) return Outcome.Undecided;
   const timeUs: f64 = getF64(record + Client.TimeUs);
-  let atUs: f64 = nowUs();
-  if (timeUs > atUs) {
-    // Another thread has a later reading.
-    atUs = timeUs;
-    putF64(SLOT + Slot.NowUs, atUs);
-  }
+  // Another thread may have had a later reading.
+  if (SHARED) putF64(SLOT + Slot.NowUs, larger(nowUs(), timeUs));
+  const atUs: f64 = nowUs();
 
   const bucket: i32 = policy + Policy.Limits;
   let debt: f64 = 0;
@@ -43,90 +62,58 @@ export function shortcut(record: i32): i32 {
     debt = larger(debt, getF64(bucket + Bucket.MarginTicks)) + amount * ticks;
   }
 
-  const window: i32 = bucket + (parts & Shortcut.Bucket);
-  const cell: i32 = record + Client.Cells + ((parts & Shortcut.Bucket) >> 3);
-  let ring: i32 = 0;
-  let held: f64 = 0;
-  let untilUs: f64 = 0;
-  let creditUsed: i32 = 0;
-  let dropsFirst: bool = false;
   if (parts & Shortcut.Window) {
-    const room: f64 = getF64(window + Limit.Capacity) - amount;
-    let readyUs: f64 = atUs;
-    untilUs = expiryUs(window, atUs);
-    ring = ringIn(cell);
-    if (ring && (getI32(cell + 4) & Mark.Credit) >= wholeUnits) {
+    const window: i32 = bucket + (parts & Shortcut.Bucket);
+    const cell: i32 = record + Client.Cells + Shortcut.WindowCell;
+    const untilUs: f64 = expiryUs(window, atUs);
+    const mark: i32 = getI32(cell + 4);
+    if (mark >= 0) {
+      const heldUntilUs: f64 = expiryUs(window, timeUs);
+      const held: f64 = heldUntilUs > atUs ? getF64(cell) : 0;
+      if (held + amount > getF64(window + Limit.Capacity)) return blame(bucket, excessTicks, heldUntilUs - atUs);
+      if (excessTicks > 0) return Outcome.Rate;
+      if (held * (untilUs - heldUntilUs) > 0) return Outcome.Undecided;
+      if (SHARED) setJournalEnd(rememberF64(journalEnd(), cell));
+      putF64(cell, held + amount);
+    } else if ((mark & Mark.Credit) >= wholeUnits) {
+      if (excessTicks > 0) return Outcome.Rate;
       if (!canDefer()) return Outcome.Undecided;
-      creditUsed = wholeUnits;
-    } else if (ring) {
-      if (getI32(cell + 4) & Mark.Deferred) return Outcome.Undecided;
-      const excess: f64 = heldAmount(ring) - room;
-      const mask: i32 = getI32(ring + Ring.Mask);
-      const isFull: bool = getI32(ring + Ring.Count) > mask && untilUs > getF64(ring + Ring.NewestUs);
-      if (excess > 0 || isFull) {
-        // Only the first entry is looked at. A long ring that is full is better tidied in one go.
+      putI32(cell + 4, (mark | Mark.Deferred) - wholeUnits);
+      defer(record, cell, untilUs, amount);
+    } else {
+      if (mark & Mark.Deferred) return Outcome.Undecided;
+      const ring: i32 = getI32(cell);
+      const excess: f64 = heldAmount(ring) - (getF64(window + Limit.Capacity) - amount);
+      const merges: bool = untilUs === getF64(ring + Ring.NewestUs);
+      let count: i32 = getI32(ring + Ring.Count);
+      // Room, in units or in entries, is sought only in the first entry.
+      const dropsFirst: bool = excess > 0 || (count > getI32(ring + Ring.Mask) && !merges);
+      if (dropsFirst) {
         const first: i32 = entryAt(ring, 0);
         if (getF64(first + Entry.Total) - getF64(ring + Ring.Base) < excess) return Outcome.Undecided;
-        readyUs = getF64(first + Entry.ExpiryUs);
-        if (excess <= 0 && (readyUs > atUs || mask >= Ring.ShortEntries)) return Outcome.Undecided;
-        dropsFirst = true;
+        const waitUs: f64 = getF64(first + Entry.ExpiryUs) - atUs;
+        if (waitUs > 0) return excess > 0 ? blame(bucket, excessTicks, waitUs) : Outcome.Undecided;
       }
-      if (readyUs <= atUs && getF64(ring + Ring.TidyUs) <= atUs) return Outcome.Undecided;
-    } else {
-      const heldUntilUs: f64 = expiryUs(window, timeUs);
-      if (heldUntilUs > atUs) held = getF64(cell);
-      if (held > room) readyUs = heldUntilUs;
-      else if (held > 0 && heldUntilUs !== untilUs && excessTicks <= 0) return Outcome.Undecided;
-    }
-    if (readyUs > atUs) {
-      // The bucket is to blame if it is still short a microsecond before the window has room.
-      const bucketLater: bool =
-        excessTicks > 0 && excessTicks > (readyUs - atUs - 1) * getF64(bucket + Bucket.Refill);
-      return bucketLater ? Outcome.Rate : Outcome.Window;
-    }
-  }
-  if (excessTicks > 0) return Outcome.Rate;
-
-  if (SHARED) {
-    let journal: i32 = journalEnd();
-    journal = rememberF64(journal, record + Client.TimeUs);
-    journal = rememberF64(journal, record + Client.Cells);
-    journal = rememberF64(journal, ring ? ring + Ring.Total : record + Client.Cells + 8);
-    if (ring) {
-      const count: i32 = getI32(ring + Ring.Count);
-      const merges: bool = untilUs === getF64(ring + Ring.NewestUs);
-      journal = rememberF64(journal, ring + Ring.NewestUs);
-      journal = rememberI32(journal, ring + Ring.Count);
-      // An entry past the last one needs no undoing.
-      if (merges || dropsFirst)
-        journal = rememberF64(journal, entryAt(ring, count - (merges ? 1 : 0)) + Entry.Total);
+      if (excessTicks > 0) return Outcome.Rate;
+      if (getF64(ring + Ring.TidyUs) <= atUs) return Outcome.Undecided;
+      if (SHARED) journalRing(ring, merges, dropsFirst);
       if (dropsFirst) {
-        journal = rememberF64(journal, entryAt(ring, 0) + Entry.ExpiryUs);
-        journal = rememberF64(journal, ring + Ring.Base);
-        journal = rememberI32(journal, ring + Ring.Head);
+        putF64(ring + Ring.Base, getF64(entryAt(ring, 0) + Entry.Total));
+        putI32(ring + Ring.Head, (getI32(ring + Ring.Head) + 1) & getI32(ring + Ring.Mask));
+        count--;
+      }
+      push(ring, count, untilUs, amount);
+      if (!SHARED) {
+        const credit: f64 = (getF64(window + Limit.Capacity) - heldAmount(ring)) / scale;
+        putI32(cell + 4, Mark.Ring | toI32(smaller(credit, Mark.Credit)));
       }
     }
-    setJournalEnd(journal);
+  } else if (excessTicks > 0) {
+    return Outcome.Rate;
   }
+
+  if (SHARED) setJournalEnd(rememberF64(rememberF64(journalEnd(), record + Client.TimeUs), record + Client.Cells));
   putF64(record + Client.TimeUs, atUs);
-  if (parts & Shortcut.Bucket) putF64(record + Client.Cells, debt);
-  if (creditUsed) {
-    putI32(cell + 4, (getI32(cell + 4) | Mark.Deferred) - creditUsed);
-    defer(record, cell, untilUs, amount);
-  } else if (ring) {
-    let count: i32 = getI32(ring + Ring.Count);
-    if (dropsFirst) {
-      putF64(ring + Ring.Base, getF64(entryAt(ring, 0) + Entry.Total));
-      putI32(ring + Ring.Head, (getI32(ring + Ring.Head) + 1) & getI32(ring + Ring.Mask));
-      count--;
-    }
-    push(ring, count, untilUs, amount);
-    if (!SHARED) {
-      const credit: f64 = (getF64(window + Limit.Capacity) - heldAmount(ring)) / scale;
-      putI32(cell + 4, Mark.Ring | toI32(smaller(credit, Mark.Credit)));
-    }
-  } else if (parts & Shortcut.Window) {
-    putF64(cell, held + amount);
-  }
+  putF64(record + Client.Cells, debt);
   return Outcome.Allowed;
 }

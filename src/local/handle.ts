@@ -34,10 +34,9 @@ export class ClientHandle {
 
   allow(cost = 1): boolean {
     const { owner } = this;
-    const outcome = owner.watched ? Outcome.Undecided : owner.ledger.allowRecord(this, checkCost(cost));
-    return (
-      outcome === Outcome.Allowed || (outcome > Outcome.Unavailable && owner.consume(this.self, cost).allowed)
-    );
+    const waits = owner.watched && owner.queueDepth(this.key) > 0;
+    const outcome = waits ? Outcome.Undecided : owner.ledger.allowRecord(this, checkCost(cost));
+    return outcome === Outcome.Allowed || owner.finishAllow(this, cost, outcome);
   }
 
   retryAfter(cost?: number): number {

@@ -101,24 +101,37 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
   allow(key: Key, cost = 1): boolean {
     const handle = this.fewKeys?.handleFor(key);
     if (handle) return handle.allow(cost);
-    const outcome = this.watched ? Outcome.Undecided : this.ledger.allowKey(checkKey(key), checkCost(cost));
-    return outcome === Outcome.Allowed || (outcome > Outcome.Unavailable && this.consume(key, cost).allowed);
+    const name = checkKey(key);
+    const waits = this.watched && this.queueDepth(name) > 0;
+    const outcome = waits ? Outcome.Undecided : this.ledger.allowKey(name, checkCost(cost));
+    return outcome === Outcome.Allowed || this.finishAllow(name, cost, outcome);
+  }
+
+  /** @internal The rest of an `allow` that the core did not admit. */
+  finishAllow(target: Target, cost: number, outcome: Outcome): boolean {
+    if (outcome > Outcome.Unavailable) return this.consume(target as Key, cost).allowed;
+    if (this.watched) {
+      this.ledger.perform(target, Operation.Peek, cost);
+      this.report(target, cost, outcome);
+    }
+    return false;
   }
 
   /** Like `allow`, with the details. */
   consume(key: Key, cost = 1): Decision {
     const target = this.start(key, cost);
-    return this.settle(target, cost, this.decide(target, Operation.Consume, cost));
+    return this.ledger.decision(this.record(target, Operation.Consume, cost, 0, true));
   }
 
   /** What `consume` would decide, with nothing charged. */
   peek(key: Key, cost = 1): Decision {
-    return this.decide(this.start(key, cost), Operation.Peek, cost);
+    return this.outlook(key, cost);
   }
 
   /** Seconds until `allow` would pass: 0 if now, `Infinity` if never. */
   retryAfter(key: Key, cost = 1): number {
-    return toUs(this.peek(key, cost).retryAfterMs) / 1e6;
+    const outcome = this.decide(this.start(key, cost), Operation.Peek, cost, 0, false);
+    return toUs(retryAfterMs(outcome, this.ledger.delayUs())) / 1e6;
   }
 
   /** The state of each of the client's limits. */
@@ -146,7 +159,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
     for (let index = 0; index < targets.length; index++) {
       const cost = typeof costs === "number" ? costs : costs[index];
       results[index] = +(
-        this.record(targets[index], Operation.Consume, cost, 0, chosen[index]) === Outcome.Allowed
+        this.record(targets[index], Operation.Consume, cost, 0, false, chosen[index]) === Outcome.Allowed
       );
     }
     return results;
@@ -277,67 +290,49 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
 
   /** Checks a call's key and cost, and reads the clock for it. */
   private start(key: Key, cost: number): Target {
-    const target = this.target(key);
+    const target = (typeof key === "object" ? undefined : this.fewKeys?.handleFor(key)) ?? this.target(key);
     checkCost(cost);
     this.ledger.tick();
     return target;
   }
 
-  /** The cost of the waiters that a call may not overtake. */
-  private costAhead(target: Target, cost: number): number | undefined {
-    return this.watched && cost > 0 ? this.waiters?.lines.get(keyOf(target))?.totalCost : undefined;
-  }
-
-  /** The refusal of a call that comes after `aheadCost`. Leaves a forecast of its turn in the slot. */
-  private behind(target: Target, cost: number, aheadCost: number, chosen?: Chosen): Outcome {
-    const outcome = this.ledger.perform(target, Operation.Forecast, cost, aheadCost, true, chosen);
-    return outcome < Outcome.Cost ? Outcome.Queued : outcome;
-  }
-
+  /** Refuses a call that would overtake `aheadCost`, leaving a forecast of its turn in the slot. */
   private decide(
     target: Target,
     operation: Operation,
     cost: number,
-    aheadCost = this.costAhead(target, cost),
-  ): Decision {
-    const { ledger } = this;
-    return ledger.decision(
-      aheadCost ? this.behind(target, cost, aheadCost) : ledger.perform(target, operation, cost, 0, true),
-    );
+    argument: number,
+    describes: boolean,
+    chosen?: Chosen,
+    aheadCost = this.watched && cost > 0 ? this.waiters?.lines.get(keyOf(target))?.totalCost : 0,
+  ): Outcome {
+    if (!aheadCost) return this.ledger.perform(target, operation, cost, argument, describes, chosen);
+    const outcome = this.ledger.perform(target, Operation.Forecast, cost, aheadCost, describes, chosen);
+    return outcome < Outcome.Cost ? Outcome.Queued : outcome;
   }
 
-  /** Counts a decision, and reports it if it is a refusal. */
-  private settle(target: Target, cost: number, decision: Decision): Decision {
-    const { reason, retryAfterMs } = decision;
-    this.ledger.count(reason ? REASONS.indexOf(reason) : Outcome.Allowed);
-    if (reason && this.watched) this.emit("refused", { key: keyOf(target), cost, reason, retryAfterMs });
-    return decision;
-  }
-
-  /** `decide` and `settle` for calls that need no `Decision`. */
+  /** Decides, counts, and reports a refusal. */
   private record(
     target: Target,
     operation: Operation,
     cost: number,
     argument: number,
+    describes = false,
     chosen?: Chosen,
   ): Outcome {
-    const { ledger } = this;
-    const aheadCost = this.costAhead(target, cost);
-    const outcome = aheadCost
-      ? this.behind(target, cost, aheadCost, chosen)
-      : ledger.perform(target, operation, cost, argument, false, chosen);
-    ledger.count(outcome);
-    const reason = REASONS[outcome];
-    if (reason && this.watched) {
-      this.emit("refused", {
-        key: keyOf(target),
-        cost,
-        reason,
-        retryAfterMs: retryAfterMs(outcome, ledger.delayUs()),
-      });
-    }
+    const outcome = this.decide(target, operation, cost, argument, describes, chosen);
+    this.ledger.count(outcome);
+    if (outcome !== Outcome.Allowed && this.watched) this.report(target, cost, outcome);
     return outcome;
+  }
+
+  private report(target: Target, cost: number, outcome: Outcome): void {
+    const reason = REASONS[outcome] as Reason;
+    this.emit("refused", { key: keyOf(target), cost, reason, retryAfterMs: retryAfterMs(outcome, this.ledger.delayUs()) });
+  }
+
+  private outlook(key: Key, cost: number, aheadCost?: number): Decision {
+    return this.ledger.decision(this.decide(this.start(key, cost), Operation.Peek, cost, 0, true, undefined, aheadCost));
   }
 
   /** An operation after which the client's waiters may go sooner. */
@@ -382,7 +377,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
       nowUs: () => ledger.tick(0),
       attempt: (parts) => this.attempt(parts),
       outlook: ({ key, cost }, aheadCost) =>
-        this.decide(this.start(key, cost), Operation.Peek, cost, aheadCost),
+        this.outlook(key, cost, aheadCost),
       countRefusal: (reason) => ledger.count(REASONS.indexOf(reason)),
     };
   }

@@ -18,33 +18,33 @@ function stageWideKey(words: Int32Array, key: string): number {
   return (key.length << 2) | 1;
 }
 
-/** Returns the key's shape, as assembly/key.ts defines it. */
+/**
+ * Returns the key's shape, as assembly/key.ts defines it. The last word holds the last three characters
+ * even where it repeats some, so that keys of similar length take the same branches.
+ */
 export function stageKey(words: Int32Array, key: string): number {
   const { length } = key;
-  let at = Slot.Key >> 2;
-  let index = 0;
   let allBits = 0;
-  for (; index + 3 < length; index += 4) {
-    const a = key.charCodeAt(index);
-    const b = key.charCodeAt(index + 1);
-    const c = key.charCodeAt(index + 2);
-    const d = key.charCodeAt(index + 3);
+  let at: number = Slot.Key >> 2;
+  words[(Slot.Key >> 2) + 1] = words[(Slot.Key >> 2) + 2] = words[Slot.Key >> 2] = 0;
+  for (let index = 3; index < length; index += 4) {
+    const a = key.charCodeAt(index - 3);
+    const b = key.charCodeAt(index - 2);
+    const c = key.charCodeAt(index - 1);
+    const d = key.charCodeAt(index);
     allBits |= a | b | c | d;
     words[at++] = a | (b << 8) | (c << 16) | (d << 24);
   }
-  let tail = 0;
-  for (let shift = 0; index < length; index++, shift += 8) {
-    const unit = key.charCodeAt(index);
-    allBits |= unit;
-    tail |= unit << shift;
-  }
-  if (allBits > 255) return stageWideKey(words, key);
+  const x = length > 2 ? key.charCodeAt(length - 3) : 0;
+  const y = length > 1 ? key.charCodeAt(length - 2) : 0;
+  const z = length > 0 ? key.charCodeAt(length - 1) : 0;
+  if ((allBits | x | y | z) > 255) return stageWideKey(words, key);
+  const tail = x | (y << 8) | (z << 16);
   if (length > Size.InlineKeyBytes) {
     words[at] = tail;
     return length << 1;
   }
-  for (; at < (Slot.Key >> 2) + 3; tail = 0) words[at++] = tail;
-  words[at] = tail | (length << 24);
+  words[(Slot.Key >> 2) + 3] = tail | (length << 24);
   return 0;
 }
 
@@ -52,7 +52,8 @@ export function stagePolicy({ memory, slot }: Machine, { scale, rules, json }: P
   const limitsEnd = Policy.Limits + rules.length * Limit.Bytes;
   const bytes = new Uint8Array(memory.buffer, slot + Slot.StagedPolicy, limitsEnd + ((json.length + 3) & ~3));
   const view = new DataView(bytes.fill(0).buffer, bytes.byteOffset);
-  let cellBytes = 0;
+  const shortcut = SHORTCUTS[rules.map(({ kind }) => kind).join()] ?? 0;
+  let cellBytes: number = shortcut === Shortcut.Window ? Shortcut.WindowCell : 0;
   for (const [index, rule] of rules.entries()) {
     const limit = Policy.Limits + index * Limit.Bytes;
     view.setInt32(limit + Limit.Kind, rule.kind, true);
@@ -66,7 +67,7 @@ export function stagePolicy({ memory, slot }: Machine, { scale, rules, json }: P
   view.setFloat64(Policy.MaxAmount, Math.min(...rules.map(({ numbers }) => numbers[0])), true);
   view.setInt32(Policy.LimitsEnd, limitsEnd, true);
   view.setInt32(Policy.CellBytes, cellBytes, true);
-  view.setInt32(Policy.Shortcut, SHORTCUTS[rules.map(({ kind }) => kind).join()] ?? 0, true);
+  view.setInt32(Policy.Shortcut, shortcut, true);
   view.setInt32(Policy.Bytes, bytes.length, true);
   bytes.set(new TextEncoder().encode(json.padEnd(bytes.length - limitsEnd)), limitsEnd);
 }
