@@ -4,7 +4,7 @@
 // 1/3 amount makes that 5 ticks a microsecond: whole numbers, no division, and nothing lost to
 // rounding. Where ticks would pass 2⁵³, a wide bucket counts whole amounts and carries the remainder.
 import { larger, mulDiv, smaller } from "./arithmetic";
-import { setF64 } from "./journal";
+import { setF64, setOftenF64 } from "./journal";
 import { Bucket, BucketCell, Kind, Limit, LONG_AGO, MAX_EXACT, Slot } from "./layout";
 import { getF64, getI32, SLOT } from "./machine";
 
@@ -57,6 +57,7 @@ function wideUsToRefill(limit: i32, cell: i32, ticks: f64): f64 {
   return highUs;
 }
 
+/** @inline */
 function debtAfter(limit: i32, cell: i32, elapsedUs: f64): f64 {
   // A product too large to be exact is also larger than any debt.
   const refilled: f64 = isWide(limit)
@@ -98,9 +99,10 @@ export function chargeBucket(limit: i32, cell: i32, elapsedUs: f64, amount: f64)
   const debt: f64 = debtAfter(limit, cell, elapsedUs);
   if (isWide(limit)) settleWide(limit, cell, elapsedUs, debt > floorTicks);
   const charged: f64 = larger(debt, floorTicks) + amount * getF64(limit + Bucket.TicksPerAmount);
-  setF64(cell + BucketCell.Debt, smaller(charged, MAX_EXACT));
+  setOftenF64(cell + BucketCell.Debt, smaller(charged, MAX_EXACT));
 }
 
+/** @inline */
 export function bucketUsed(limit: i32, cell: i32, elapsedUs: f64): f64 {
   return Math.ceil(debtAfter(limit, cell, elapsedUs) / getF64(limit + Bucket.TicksPerAmount));
 }

@@ -1,7 +1,7 @@
 // The one decision routine. Allowing, reserving and waiting differ only in the delay they accept.
 import { larger, nowUs, toAmount } from "./arithmetic";
 import { bucketReadyUs, chargeBucket } from "./bucket";
-import { setF64 } from "./journal";
+import { setOftenF64 } from "./journal";
 import { Client, Extra, Header, Kind, Limit, Meta, Outcome, Policy, Slot } from "./layout";
 import { getF64, getI32, putF64, putI32, SLOT } from "./machine";
 import { cellsOf, extraOf, limitsEnd, noteChange, policyOf } from "./record";
@@ -17,6 +17,7 @@ export function cellOf(cells: i32, limit: i32): i32 {
   return cells + getI32(limit + Limit.Cell);
 }
 
+/** @inline */
 export function limitReadyUs(limit: i32, cell: i32, timeUs: f64, amount: f64): f64 {
   return isBucket(limit)
     ? bucketReadyUs(limit, cell, timeUs, amount)
@@ -78,11 +79,11 @@ export function chargeAt(record: i32, grantUs: f64, amount: f64, only: i32): voi
     if (isBucket(limit)) chargeBucket(limit, cell, grantUs - getF64(record + Client.TimeUs), share);
     else chargeWindow(record, limit, cell, grantUs, share);
   }
-  setF64(record + Client.TimeUs, grantUs);
+  setOftenF64(record + Client.TimeUs, grantUs);
   if (extraOf(record)) noteChange(extraOf(record));
 }
 
-/** Now, or the client's latest grant if that is still to come. */
+/** Now, or the client's latest grant if that is still to come. @inline */
 export function startUs(record: i32): f64 {
   return larger(nowUs(), getF64(record + Client.TimeUs));
 }

@@ -45,6 +45,12 @@ export function setF64(address: i32, value: f64): void {
   putF64(address, value);
 }
 
+/** `setF64` with no call in unshared memory, for the writes of every charge. @inline */
+export function setOftenF64(address: i32, value: f64): void {
+  if (SHARED) setF64(address, value);
+  else putF64(address, value);
+}
+
 export function addI32(address: i32, change: i32): void {
   setI32(address, getI32(address) + change);
 }

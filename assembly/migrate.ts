@@ -11,7 +11,7 @@ import { releasePolicy, retainPolicy } from "./policies";
 import { cellsOf, ensureExtra, extraOf, limitsEnd, newId, policyOf, seenUs, setPolicyOf } from "./record";
 import { amountOfFirst, append, countExpired, entryAt, heldAmount, newRing, Ring, releaseRing } from "./ring";
 import { checkpoint } from "./transaction";
-import { isIdle, usedAmount } from "./usage";
+import { describe, isIdle, usedAmount } from "./usage";
 import { expiryUs, noteMerge, ringIn, setRing } from "./window";
 
 /**
@@ -141,6 +141,7 @@ export function rebuild(record: i32, policy: i32, keepsUse: bool): bool {
   let takenCells: i32 = 0;
   if (keepsUse && !isIdle(record)) {
     chargeAt(record, startUs(record), 0, 0);
+    describe(record);
     takenCells = inherit(record, to);
   } else {
     setF64(record + Client.TimeUs, nowUs());

@@ -129,6 +129,7 @@ function write(record: i32, operation: i32): bool {
     }
     case Operation.Adopt:
       only = policyOf(record) + toI32(argument);
+      describe(record);
       amount -= usedAmount(record, only);
       break;
   }

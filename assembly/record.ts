@@ -35,6 +35,7 @@ export function cellsOf(record: i32): i32 {
   return extra ? extra + Extra.Cells : record + Client.Cells;
 }
 
+/** @inline */
 export function hasExtraFlag(record: i32, flag: i32): bool {
   const extra: i32 = extraOf(record);
   return extra !== 0 && (getI32(extra + Extra.Flags) & flag) !== 0;

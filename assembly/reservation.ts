@@ -45,7 +45,7 @@ function backlogFits(record: i32, amount: f64): bool {
   for (let limit: i32 = policy + Policy.Limits; limit < limitsEnd(policy); limit += Limit.Bytes) {
     const cell: i32 = cellOf(cellsOf(record), limit);
     if (isBucket(limit) || !ringIn(cell) || heldAmount(ringIn(cell)) + amount <= MAX_EXACT) continue;
-    if (windowUsed(limit, cell, 0, nowUs()) + amount > MAX_EXACT) return false;
+    if (windowUsed(limit, cell, 0, nowUs(), false) + amount > MAX_EXACT) return false;
   }
   return true;
 }

@@ -52,7 +52,7 @@ export function heldAmount(ring: i32): f64 {
   return wrapped(getF64(ring + Ring.Total) - getF64(ring + Ring.Base));
 }
 
-/** The sum of the first `count` entries. */
+/** The sum of the first `count` entries. @inline */
 export function amountOfFirst(ring: i32, count: i32): f64 {
   return count ? wrapped(getF64(entryAt(ring, count - 1) + Entry.Total) - getF64(ring + Ring.Base)) : 0;
 }

@@ -70,7 +70,8 @@ export function shortcut(record: i32): i32 {
     if (mark >= 0) {
       const heldUntilUs: f64 = expiryUs(window, timeUs);
       const held: f64 = heldUntilUs > atUs ? getF64(cell) : 0;
-      if (held + amount > getF64(window + Limit.Capacity)) return blame(bucket, excessTicks, heldUntilUs - atUs);
+      if (held + amount > getF64(window + Limit.Capacity))
+        return blame(bucket, excessTicks, heldUntilUs - atUs);
       if (excessTicks > 0) return Outcome.Rate;
       if (held * (untilUs - heldUntilUs) > 0) return Outcome.Undecided;
       if (SHARED) setJournalEnd(rememberF64(journalEnd(), cell));
@@ -112,7 +113,8 @@ export function shortcut(record: i32): i32 {
     return Outcome.Rate;
   }
 
-  if (SHARED) setJournalEnd(rememberF64(rememberF64(journalEnd(), record + Client.TimeUs), record + Client.Cells));
+  if (SHARED)
+    setJournalEnd(rememberF64(rememberF64(journalEnd(), record + Client.TimeUs), record + Client.Cells));
   putF64(record + Client.TimeUs, atUs);
   putF64(record + Client.Cells, debt);
   return Outcome.Allowed;

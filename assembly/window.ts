@@ -5,7 +5,7 @@ import { larger, nowUs, smaller } from "./arithmetic";
 import { setF64, setI32 } from "./journal";
 import { shardOf } from "./key";
 import { Client, Header, Kind, Limit, LONG_AGO, LONGEST_WALK, MAX_EXACT, Meta, Window } from "./layout";
-import { getF64, getI32, putF64 } from "./machine";
+import { getF64, getI32, putF64, SHARED } from "./machine";
 import { setFlag } from "./record";
 import {
   amountOfFirst,
@@ -20,6 +20,7 @@ import {
   isFull,
   newRing,
   plus,
+  push,
   Ring,
   resize,
   subtractAt,
@@ -65,7 +66,7 @@ export function windowEmptyUs(limit: i32, cell: i32, timeUs: f64): f64 {
   return getF64(cell) > 0 ? expiryUs(limit, timeUs) : LONG_AGO;
 }
 
-/** The expiry of a charge at `atUs`, given that of the newest entry. */
+/** The expiry of a charge at `atUs`, given that of the newest entry. @inline */
 export function nextExpiryUs(limit: i32, newestUs: f64, atUs: f64): f64 {
   return isOpened(limit) && newestUs > atUs ? newestUs : larger(expiryUs(limit, atUs), newestUs);
 }
@@ -80,10 +81,15 @@ export function windowReadyUs(limit: i32, cell: i32, timeUs: f64, amount: f64): 
   return getF64(entryAt(ring, index) + Entry.ExpiryUs);
 }
 
-export function windowUsed(limit: i32, cell: i32, timeUs: f64, atUs: f64): f64 {
+/** What is live at `atUs`. If `drops`, the rest is dropped, so that the next search is short. */
+export function windowUsed(limit: i32, cell: i32, timeUs: f64, atUs: f64, drops: bool): f64 {
   const ring: i32 = ringIn(cell);
-  if (ring) return heldAmount(ring) - amountOfFirst(ring, countExpired(ring, atUs));
-  return expiryUs(limit, timeUs) > atUs ? getF64(cell) : 0;
+  if (!ring) return expiryUs(limit, timeUs) > atUs ? getF64(cell) : 0;
+  if (getF64(entryAt(ring, 0) + Entry.ExpiryUs) > atUs) return heldAmount(ring);
+  const expired: i32 = countExpired(ring, atUs);
+  const used: f64 = heldAmount(ring) - amountOfFirst(ring, expired);
+  if (drops) dropFirst(ring, expired);
+  return used;
 }
 
 /** Out of memory, older units take a newer expiry. That never over-admits; refusals then say "capacity". */
@@ -129,7 +135,9 @@ export function chargeWindow(record: i32, limit: i32, cell: i32, atUs: f64, amou
   if (ring && amount > 0) {
     const untilUs: f64 = nextExpiryUs(limit, getF64(ring + Ring.NewestUs), atUs);
     const overflows: bool = heldAmount(ring) + amount > getF64(limit + Limit.Capacity);
-    chargeRing(record, ring, untilUs, amount, overflows || getF64(ring + Ring.TidyUs) <= nowUs());
+    const tidies: bool = overflows || getF64(ring + Ring.TidyUs) <= nowUs();
+    if (SHARED || tidies || isFull(ring)) chargeRing(record, ring, untilUs, amount, tidies);
+    else push(ring, getI32(ring + Ring.Count), untilUs, amount);
     if (getI32(cell + 4) !== Mark.Ring) setI32(cell + 4, Mark.Ring);
   }
 }

@@ -1,22 +1,35 @@
 // One limiter, asked by key.
 import { answer, job } from "../lib/contestant.js";
-import { type KeyKind, KeySource, randomSource } from "../lib/keys.js";
-import { type Allowance, LIMITERS, type LimiterName } from "../lib/limiters.js";
+import { type KeyKind, KeySource, keyText, randomSource } from "../lib/keys.js";
+import { type Allowance, type Decide, LIMITERS, type LimiterName } from "../lib/limiters.js";
 import { BLOCK, measure } from "../lib/measure.js";
 
+const clock = performance;
+
+/** What no limiter can do without: a reading and, if it keeps keys off the JS heap, their characters. */
+const FLOORS = {
+  clock: (): Decide => () => clock.now() > 0,
+  "clock and key": (): Decide => (key) => {
+    let bits = 0;
+    for (let index = 0; index < key.length; index++) bits |= key.charCodeAt(index);
+    return clock.now() > bits;
+  },
+};
+
 export interface ByKey {
-  name: LimiterName | "clock";
+  name: LimiterName | keyof typeof FLOORS;
   allowance: Allowance;
   clients: number;
   kind: KeyKind;
   reused?: boolean;
   /** Zipf-like: each tenfold range of ranks gets an equal share. */
   skewed?: boolean;
+  /** Each key is asked about once. */
+  everNew?: boolean;
 }
 
-const { name, allowance, clients, kind, reused, skewed } = job<ByKey>();
-const clock = performance;
-const decide = name === "clock" ? () => clock.now() > 0 : await LIMITERS[name](allowance);
+const { name, allowance, clients, kind, reused, skewed, everNew } = job<ByKey>();
+const decide = await { ...FLOORS, ...LIMITERS }[name](allowance);
 const source = new KeySource(kind, clients);
 const kept = reused ? Array.from({ length: clients }, (_, index) => source.parse(index)) : undefined;
 const keyAt = (index: number): string => kept?.[index] ?? source.parse(index);
@@ -29,10 +42,13 @@ for (let index = 0; index < clients; index++) {
 }
 
 const random = randomSource();
+let issued = clients;
 const keys: string[] = new Array(BLOCK).fill("");
 function prepare(): void {
   for (let index = 0; index < BLOCK; index++) {
-    keys[index] = keyAt(Math.floor(skewed ? clients ** random() - 1 : clients * random()));
+    keys[index] = everNew
+      ? Buffer.from(keyText(kind, issued++)).toString()
+      : keyAt(Math.floor(skewed ? clients ** random() - 1 : clients * random()));
   }
 }
 

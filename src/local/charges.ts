@@ -12,8 +12,8 @@ export interface Entry {
   chosen?: Chosen;
 }
 
-/** Returns the tightest decision, or the entry whose policy must be asked for first. */
-function tryAll(entries: readonly Entry[], operation: Operation): Decision | Entry {
+/** Returns the tightest decision (none if all are held), or the entry whose policy must be asked for first. */
+function tryAll(entries: readonly Entry[], operation: Operation): Decision | Entry | undefined {
   let result: Decision | undefined;
   for (const entry of entries) {
     const { ledger, key, cost, chosen } = entry;
@@ -26,30 +26,33 @@ function tryAll(entries: readonly Entry[], operation: Operation): Decision | Ent
       chosen,
     );
     if (outcome === Outcome.NeedsPolicy) return entry;
+    // A part that is held is described once it has been charged.
+    if (operation === Operation.Hold && outcome === Outcome.Allowed) continue;
     ledger.describe();
     result = tightest(result, ledger.decision(outcome));
   }
-  return result as Decision;
+  return result;
 }
 
 export function chargeAll(parts: readonly Entry[]): Decision {
   const entries: Entry[] = [];
+  const ledgers: Ledger[] = [];
   for (const part of parts) {
     const { machine } = part.ledger;
     // Two attachments to one memory name the same client.
     const same = entries.find(({ ledger, key }) => ledger.machine === machine && key === part.key);
     if (same) same.cost += part.cost;
     else entries.push(part);
+    if (!ledgers.includes(part.ledger)) ledgers.push(part.ledger);
   }
   // An unshared charge cannot be undone, so it comes after every part that may retreat.
-  entries.sort((a, b) => +b.ledger.machine.shared - +a.ledger.machine.shared);
-  const ledgers = [...new Set(entries.map(({ ledger }) => ledger))];
+  if (ledgers.length > 1) entries.sort((a, b) => +b.ledger.machine.shared - +a.ledger.machine.shared);
   for (const ledger of ledgers) ledger.tick();
   for (;;) {
-    const result = transact(ledgers, () => {
-      const held = tryAll(entries, Operation.Hold);
-      return "allowed" in held && held.allowed ? tryAll(entries, Operation.Charge) : held;
-    });
+    const result = transact(
+      ledgers,
+      () => tryAll(entries, Operation.Hold) ?? (tryAll(entries, Operation.Charge) as Decision),
+    );
     if (result === Outcome.Unavailable) return ledgers[0].decision(result);
     if ("allowed" in result) return result;
     result.chosen = result.ledger.choose(result.key);

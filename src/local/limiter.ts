@@ -328,11 +328,18 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
 
   private report(target: Target, cost: number, outcome: Outcome): void {
     const reason = REASONS[outcome] as Reason;
-    this.emit("refused", { key: keyOf(target), cost, reason, retryAfterMs: retryAfterMs(outcome, this.ledger.delayUs()) });
+    this.emit("refused", {
+      key: keyOf(target),
+      cost,
+      reason,
+      retryAfterMs: retryAfterMs(outcome, this.ledger.delayUs()),
+    });
   }
 
   private outlook(key: Key, cost: number, aheadCost?: number): Decision {
-    return this.ledger.decision(this.decide(this.start(key, cost), Operation.Peek, cost, 0, true, undefined, aheadCost));
+    return this.ledger.decision(
+      this.decide(this.start(key, cost), Operation.Peek, cost, 0, true, undefined, aheadCost),
+    );
   }
 
   /** An operation after which the client's waiters may go sooner. */
@@ -376,8 +383,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
       recheckUs: ledger.machine.shared ? SHARED_RECHECK_US : Infinity,
       nowUs: () => ledger.tick(0),
       attempt: (parts) => this.attempt(parts),
-      outlook: ({ key, cost }, aheadCost) =>
-        this.outlook(key, cost, aheadCost),
+      outlook: ({ key, cost }, aheadCost) => this.outlook(key, cost, aheadCost),
       countRefusal: (reason) => ledger.count(REASONS.indexOf(reason)),
     };
   }

@@ -2,10 +2,21 @@ import { Cancellation, Operation, Receipt, Slot } from "../../assembly/layout.js
 import type { BuriedReceipts, ReceiptFields } from "../waiting/buried.js";
 import type { Ledger, Target } from "./ledger.js";
 
-export function copyReceipt({ machine: { slotFloats } }: Ledger): ReceiptFields {
-  const first = Slot.Receipt >> 3;
-  const receipt = new Array<number>((Receipt.Saved >> 3) + slotFloats[first + (Receipt.SavedCount >> 3)]);
-  for (let field = 0; field < receipt.length; field++) receipt[field] = slotFloats[first + field];
+export function copyReceipt({ machine: { slotFloats: from } }: Ledger): ReceiptFields {
+  const at = Slot.Receipt >> 3;
+  // A literal is several times faster to make, and the usual policy has one bucket cell to save.
+  const receipt = [
+    from[at],
+    from[at + 1],
+    from[at + 2],
+    from[at + 3],
+    from[at + 4],
+    from[at + 5],
+    from[at + 6],
+    from[at + 7],
+  ];
+  while (receipt.length < (Receipt.Saved >> 3) + receipt[Receipt.SavedCount >> 3])
+    receipt.push(from[at + receipt.length]);
   return receipt;
 }
 

@@ -1,0 +1,25 @@
+// Bytes that `allow` allocates in steady state.
+import { GCProfiler, getHeapStatistics } from "node:v8";
+import { answer, job } from "../lib/contestant.js";
+import { keyText } from "../lib/keys.js";
+import { LIMITERS, type LimiterName } from "../lib/limiters.js";
+
+const CALLS = 2_000_000;
+const { name, clients } = job<{ name: LimiterName; clients: number }>();
+const decide = await LIMITERS[name]({ limit: 50, windowMs: 100 });
+const keys = Array.from({ length: clients }, (_, index) => Buffer.from(keyText("ipv4", index)).toString());
+
+function run(calls: number): void {
+  for (let call = 0; call < calls; call++) decide(keys[call % clients]);
+}
+
+for (let round = 0; round < 20; round++) run(CALLS / 10);
+const profiler = new GCProfiler();
+profiler.start();
+let bytes = -getHeapStatistics().used_heap_size;
+run(CALLS);
+bytes += getHeapStatistics().used_heap_size;
+for (const { beforeGC, afterGC } of profiler.stop().statistics) {
+  bytes += beforeGC.heapStatistics.usedHeapSize - afterGC.heapStatistics.usedHeapSize;
+}
+answer(bytes / CALLS);
