@@ -9,33 +9,41 @@ export const systemClock: Clock = { now: () => originMs + timer.now() };
 
 /** A clock for tests and simulations. It drives waiting too. */
 export class ManualClock implements Clock {
-  private nowMs: number;
+  private startMs: number;
+  /** Kept apart, since adding small steps to an epoch-sized number would round each one. */
+  private elapsedMs = 0;
   private readonly dueUs = new Map<() => void, number>();
 
   constructor(startMs = 0) {
-    this.nowMs = checkTimeMs("startMs", startMs);
+    this.startMs = checkTimeMs("startMs", startMs);
   }
 
   now(): number {
-    return this.nowMs;
+    return this.startMs + this.elapsedMs;
   }
 
   /** Jumps, as after a stall: whatever is due runs at the new time. */
   set(ms: number): void {
-    this.nowMs = checkTimeMs("ms", ms);
-    if (this.dueUs.size === 0) return;
-    for (const [callback, dueUs] of this.dueUs) {
-      if (dueUs <= toUs(this.nowMs) && this.dueUs.delete(callback)) callback();
-    }
+    this.move(ms, 0);
   }
 
   advance(ms: number): void {
-    this.set(this.nowMs + checkTimeMs("ms", ms));
+    this.move(this.startMs, this.elapsedMs + checkTimeMs("ms", ms));
+  }
+
+  private move(startMs: number, elapsedMs: number): void {
+    checkTimeMs("ms", checkTimeMs("ms", startMs) + elapsedMs);
+    this.startMs = startMs;
+    this.elapsedMs = elapsedMs;
+    if (this.dueUs.size === 0) return;
+    for (const [callback, dueUs] of this.dueUs) {
+      if (dueUs <= toUs(this.now()) && this.dueUs.delete(callback)) callback();
+    }
   }
 
   schedule(callback: () => void, delayMs: number): () => void {
     const entry = (): void => callback();
-    this.dueUs.set(entry, toUs(this.nowMs) + toUs(delayMs));
+    this.dueUs.set(entry, toUs(this.now()) + toUs(delayMs));
     return () => void this.dueUs.delete(entry);
   }
 }
