@@ -116,6 +116,6 @@ export function checkEither(options: object, first: string, second: string): boo
 export function checkPauseEndMs(options: PauseOptions, nowMs: number): number {
   const { forMs, untilMs } = checkOptions("pause", options, ["forMs", "untilMs"]) as Record<string, unknown>;
   return checkEither(options, "forMs", "untilMs")
-    ? Math.min(nowMs + checkNumber("forMs", forMs, 0, MAX_TIME_MS), MAX_TIME_MS)
+    ? Math.min((toUs(nowMs) + toUs(checkNumber("forMs", forMs, 0, MAX_TIME_MS))) / 1000, MAX_TIME_MS)
     : checkTimeMs("untilMs", untilMs);
 }
