@@ -1,21 +1,32 @@
 // Per-client policies, as every kind of limiter takes them.
 import type { Limit, Policy, PolicyFor, ReportedUsage } from "../types.js";
 import { checkChoice, checkCost, checkEither, checkKey, checkObject, checkOptions } from "../validate.js";
-import { type ParsedPolicy, parsePolicy } from "./parse.js";
+import { type ParsedPolicy, POLICY_OPTIONS, parsePolicy } from "./parse.js";
 
 const CACHED_POLICIES = 1024;
 const parsed = new Map<string, ParsedPolicy>();
 
+/** All that parsing reads. Unlike JSON, it sees inherited options and values of the wrong type. */
+function contentOf(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(contentOf)}]`;
+  if (Object(value) !== value) return typeof value + JSON.stringify(String(value));
+  let content = `${Object.keys(value as object)}`;
+  for (const option of POLICY_OPTIONS) {
+    const given = (value as Record<string, unknown>)[option];
+    if (given !== undefined) content += ` ${option} ${typeof given === "number" ? given : contentOf(given)}`;
+  }
+  return `{${content}}`;
+}
+
 /** For policies that come by the million, but in few varieties. */
 export function parseRepeated(policy: Policy, label?: string): ParsedPolicy {
   // Keyed by content, so an object that is changed and handed in again is read anew.
-  const content = `${Object.keys(checkObject(label ?? "policy", policy))}${JSON.stringify(policy)}`;
+  const content = contentOf(checkObject(label ?? "policy", policy));
   let result = parsed.get(content);
   if (!result) {
     result = parsePolicy(policy, label);
     if (parsed.size === CACHED_POLICIES) parsed.clear();
-    // An object whose options are inherited or hidden says too little of itself to be a key.
-    if (Object.getPrototypeOf(policy) === Object.prototype) parsed.set(content, result);
+    parsed.set(content, result);
   }
   return result;
 }

@@ -158,16 +158,22 @@ export function parsePolicy(
   otherOptions: readonly string[] = [],
 ): ParsedPolicy {
   const { limits: list, marginMs = 0 } = checkOptions(label, policy, [...POLICY_OPTIONS, ...otherOptions]);
-  const marginUs = toUs(checkNumber("marginMs", marginMs, 0, MAX_SPAN_MS));
+  // Among many clients' policies, an error must say which.
+  const path = label.endsWith("]") ? `${label}.` : "";
+  const marginUs = toUs(checkNumber(`${path}marginMs`, marginMs, 0, MAX_SPAN_MS));
   let drafts: Draft[];
   if (list === undefined) {
-    drafts = draftLimits("", policy, marginUs);
+    drafts = draftLimits(path, policy, marginUs);
   } else {
     if (!Array.isArray(list)) misuse("limits", "an array", list);
     const stray = LIMIT_OPTIONS.find((option) => policy[option] !== undefined);
     if (stray) misuse(stray, "inside limits, not beside it", policy[stray]);
     drafts = Array.from(list).flatMap((options, index) =>
-      draftLimits(`limits[${index}].`, checkOptions(`limits[${index}]`, options, LIMIT_OPTIONS), marginUs),
+      draftLimits(
+        `${path}limits[${index}].`,
+        checkOptions(`${path}limits[${index}]`, options, LIMIT_OPTIONS),
+        marginUs,
+      ),
     );
     checkNumber("the number of limits", drafts.length, 1, Size.Limits);
   }
