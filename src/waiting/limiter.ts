@@ -106,7 +106,7 @@ export abstract class WaitingLimiter<Self> {
       const { key, cost = 1, limiter = this } = checkOptions("charge", charge, ["key", "cost", "limiter"]);
       if (
         !(limiter instanceof this.constructor || this instanceof Object(limiter).constructor) ||
-        !limiter.queue
+        !limiter?.queue
       ) {
         misuse("limiter", "of the same kind as the one called", limiter);
       }

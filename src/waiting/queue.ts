@@ -105,11 +105,13 @@ class Waiter<Host> implements Alarm {
       return;
     }
     const { places } = this;
-    for (const place of places) if (place.index > 0 || place.line.busy) return;
+    for (const place of places) if (place.index > 0 || place.line.busy || place.line.queue.closed) return;
     try {
       const result = this.owner.host.attempt(this.parts);
       if (result instanceof Promise) {
         for (const place of places) place.line.busy = true;
+        // The answer may be a charge already made, so the deadline waits for it.
+        this.owner.alarms.clear(this);
         const settled = (act: () => void): void => {
           for (const place of places) place.line.busy = false;
           if (this.places.length > 0) act();
@@ -139,7 +141,10 @@ class Waiter<Host> implements Alarm {
     if (isFinal(decision)) this.refuse("refused", decision);
     else if (this.owner.host.nowUs() + delayUs > this.rank + FORECAST_SLACK_US)
       this.refuse("timeout", decision);
-    else alarms.set(line, host.nowUs() + Math.min(delayUs, this.owner.host.recheckUs, host.recheckUs));
+    else {
+      alarms.set(line, host.nowUs() + Math.min(delayUs, this.owner.host.recheckUs, host.recheckUs));
+      if (this.rank < Infinity) this.owner.alarms.set(this, this.rank);
+    }
   }
 
   ring(): void {
@@ -260,6 +265,7 @@ export class Queue<Host> {
       const [first] = waiter.places;
       for (const { queue } of queued) queue.host.depthChanged(queue.depth);
       if (first.index === 0) serve(first.line);
+      if (maxDelayUs === 0 && waiter.index >= 0 && this.host.outlook) waiter.ring();
     });
   }
 
@@ -284,7 +290,8 @@ export class Queue<Host> {
   remove(place: Place<Host>): void {
     const { line } = place;
     line.remove(place);
-    line.totalCost -= place.cost;
+    // A large cost can swallow small ones in the sum, and 0 would mean that no one waits.
+    line.totalCost = Math.max(line.totalCost - place.cost, line.items[0]?.cost ?? 0);
     if (line.items.length === 0) {
       this.lines.delete(line.key);
       this.alarms.clear(line);
