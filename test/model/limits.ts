@@ -155,12 +155,12 @@ class Window {
     return entry;
   }
 
-  /** Returns the entry charged, and whether the charge opened it. */
+  /** Returns the entry charged. */
   charge(atUs, amount, nowUs) {
     if (amount === 0n) return undefined;
     this.entries = this.liveAt(nowUs);
     const open = this.opened ? this.liveAt(atUs).at(-1) : undefined;
-    return { entry: this.add(open?.expiryUs ?? this.expiryUs(atUs), amount), opens: !open };
+    return this.add(open?.expiryUs ?? this.expiryUs(atUs), amount);
   }
 
   refund(nowUs, amount, chargedUs) {
@@ -178,9 +178,9 @@ class Window {
     }
   }
 
-  unsend({ entry, opens }, amount) {
+  unsend(entry, amount) {
     entry.amount -= min(amount, entry.amount);
-    if (opens && entry.amount === 0n) this.entries = this.entries.filter((other) => other !== entry);
+    while (this.entries.at(-1)?.amount === 0n) this.entries.pop();
   }
 }
 

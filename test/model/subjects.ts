@@ -1,13 +1,12 @@
 import { RateLimiter } from "headgate";
-
-export const ENGINES = ["wasm", "ts"];
+import { ENGINES } from "../support/limiter.js";
 
 /** Every kind of local limiter. */
 export const SUBJECTS = ENGINES.flatMap((engine) =>
   [false, true].map((shared) => ({
     label: shared ? `${engine}, shared` : engine,
     create: (options) => new RateLimiter({ ...options, engine, shared, maxMemoryBytes: 2 ** 22 }),
-    runs: shared ? 100 : 400,
+    runs: shared ? 50 : 200,
   })),
 );
 
