@@ -11,8 +11,8 @@ export interface Load {
   cpuNs: number;
 }
 
-const ROUNDS = 5;
-const REQUESTS_PER_ROUND = 20_000;
+const ROUNDS = 3;
+const REQUESTS_PER_ROUND = 8000;
 
 async function startServer(framework: Framework, contestant: Contestant) {
   const setup = JSON.stringify({ framework, contestant, traffic: "admitted" });
