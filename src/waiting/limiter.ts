@@ -152,8 +152,12 @@ export abstract class WaitingLimiter<Self> {
     return function (this: This, ...args: Args): Promise<Awaited<Result>> {
       try {
         const ownKey = typeof key === "function" ? key(...args) : key;
-        const turn = limiter.wait(ownKey, typeof cost === "function" ? cost(...args) : cost, waitOptions);
-        return turn.then(() => action.apply(this, args) as Awaited<Result>);
+        const ownCost = typeof cost === "function" ? cost(...args) : cost;
+        const { admittedAtOnce } = limiter.queue();
+        const turn = limiter.wait(ownKey, ownCost, waitOptions);
+        const run = (): Awaited<Result> => action.apply(this, args) as Awaited<Result>;
+        // Once charged it must run now: the rest of the caller's task may stall, and bunch it with later calls.
+        return limiter.queue().admittedAtOnce === admittedAtOnce ? turn.then(run) : Promise.resolve(run());
       } catch (error) {
         return Promise.reject(error);
       }

@@ -44,15 +44,26 @@ let arrivals = 0;
 const agenda: Line<unknown>[] = [];
 let serving = false;
 
-function serve<Host>(line: Line<Host>): void {
-  agenda.push(line as Line<unknown>);
+/** Whether a waiter has been released and has yet to run. No one is charged meanwhile, in case it stalls. */
+let yielding = false;
+
+function serve<Host>(line?: Line<Host>): void {
+  if (line) agenda.push(line as Line<unknown>);
   if (serving) return;
   serving = true;
   try {
-    for (let next = agenda.pop(); next; next = agenda.pop()) next.items[0]?.waiter.tryRelease(next);
+    while (agenda.length > 0 && !yielding) {
+      const next = agenda.pop() as Line<unknown>;
+      next.items[0]?.waiter.tryRelease(next);
+    }
   } finally {
     serving = false;
   }
+}
+
+function resume(): void {
+  yielding = false;
+  serve();
 }
 
 class Line<Host> extends Heap<Place<Host>> implements Alarm {
@@ -62,7 +73,7 @@ class Line<Host> extends Heap<Place<Host>> implements Alarm {
   totalCost = 0;
   /** No one in the line has a higher rank than this. */
   lastRank = -Infinity;
-  /** While a remote decision is under way, or the last waiter released has yet to run. */
+  /** While a remote decision is under way. */
   busy = false;
 
   constructor(
@@ -75,11 +86,6 @@ class Line<Host> extends Heap<Place<Host>> implements Alarm {
   ring(): void {
     serve(this);
   }
-
-  readonly resume = (): void => {
-    this.busy = false;
-    serve(this);
-  };
 }
 
 /** As an alarm, its deadline, which rings after a release that is due at the same time. */
@@ -132,7 +138,11 @@ class Waiter<Host> implements Alarm {
   private decided(line: Line<Host>, decision: Decision): void {
     if (decision.allowed) {
       this.resolve(decision);
-      this.leave(true);
+      if (!line.queue.host.clock.schedule) {
+        yielding = true;
+        Promise.resolve().then(resume);
+      }
+      this.leave();
       return;
     }
     this.refusal = decision;
@@ -157,26 +167,17 @@ class Waiter<Host> implements Alarm {
 
   fail(error: unknown): void {
     this.reject(error);
-    this.leave(false);
+    this.leave();
   }
 
-  private leave(released: boolean): void {
+  private leave(): void {
     const { places, owner } = this;
     this.places = [];
     owner.alarms.clear(this);
     if (this.signal) unwatchSignal(this.signal, this);
     const led = places.filter((place) => place.index === 0);
     for (const place of places) place.line.queue.remove(place);
-    for (const { line } of led) {
-      if (line.items.length === 0) continue;
-      if (released && !line.queue.host.clock.schedule) {
-        // The next is charged only after this one's continuation has run, in case that stalls.
-        line.busy = true;
-        Promise.resolve().then(line.resume);
-      } else {
-        serve(line);
-      }
-    }
+    for (const { line } of led) if (line.items.length > 0) serve(line);
   }
 }
 
@@ -189,6 +190,8 @@ export class Queue<Host> {
   readonly lines = new Map<string, Line<Host>>();
   readonly alarms: Alarms;
   depth = 0;
+  /** How many calls of `wait` have been charged before they returned. */
+  admittedAtOnce = 0;
   closed = false;
   private stale: Iterator<Line<Host>, undefined> | undefined;
   private readonly replanAlarm: Alarm = { rank: 0, order: 0, index: -1, ring: () => this.replanSome() };
@@ -244,7 +247,11 @@ export class Queue<Host> {
     let known: Decision | undefined;
     if (queued.length === 0 || (alone && this.host.outlook)) {
       const result = this.host.attempt(parts);
-      if (result instanceof Promise || result.allowed) return Promise.resolve(result);
+      if (result instanceof Promise) return result;
+      if (result.allowed) {
+        this.admittedAtOnce++;
+        return Promise.resolve(result);
+      }
       known = result;
     } else {
       known = this.outlook(queued, -priority);

@@ -253,13 +253,27 @@ describe("the timer", () => {
     expect(log).toEqual(["x@5000000000"]);
   });
 
-  it("charges each waiter after the one before has run, in case that one stalls", async () => {
-    const { limiter, clock } = onFakeTimers({ limit: 2, windowMs: 1000 });
-    limiter.allow("a", 2);
-    limiter.wait("a").then(() => (clock.ms += 700));
-    const second = limiter.wait("a");
-    clock.ms = 1000;
+  it.each(["aa", "ab"])(
+    "charges each waiter on %s after the one before has run and stalled",
+    async (keys) => {
+      const { limiter, clock } = onFakeTimers({ limit: 2, windowMs: 1000 });
+      for (const key of keys) limiter.allow(key, 2);
+      const lagsMs = [...keys].map(async (key) => {
+        const { atMs } = await limiter.wait(key);
+        clock.ms += 700;
+        return clock.ms - 700 - atMs;
+      });
+      clock.ms = 1000;
+      await vi.advanceTimersToNextTimerAsync();
+      expect(await Promise.all(lagsMs)).toEqual([0, 0]);
+    },
+  );
+
+  it("does not bunch throttled calls when their caller stalls", async () => {
+    const { limiter, clock } = onFakeTimers({ limit: 2, windowMs: 100 });
+    const calls = Array.from({ length: 4 }, limiter.throttle(clock.now));
+    clock.ms = 150;
     await vi.advanceTimersToNextTimerAsync();
-    expect((await second).atMs).toBe(1700);
+    expect(await Promise.all(calls)).toEqual([0, 0, 150, 150]);
   });
 });
