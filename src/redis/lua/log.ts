@@ -21,10 +21,6 @@ local function newLog(client)
   return { client = client, base = 0, tail = '', sealed = 0, first = 0, id = 0 }
 end
 
-local function fieldOf(id, number)
-  return id .. ':' .. number
-end
-
 local function chunkOf(log, number)
   local client, field = log.client, fieldOf(log.id, number)
   local chunk = client.chunks[field] or call('HGET', client.key, field)
