@@ -19,7 +19,6 @@ interface Batch {
   readonly timeoutMs: number;
   /** By `systemClock`. */
   readonly deadlineMs: number;
-  readonly timer: NodeJS.Timeout;
   /** Emptied when they are settled. */
   calls: Call[];
   plan: Buffer | undefined;
@@ -38,6 +37,10 @@ export class Channel {
   private readonly stalled = new Map<number, Error>();
   /** Set once a call has waited in vain for the connection. */
   private outage: Error | undefined;
+  private readonly unsettled = new Set<Batch>();
+  /** One timer for every deadline. It is left to run out, since setting it costs more than a call. */
+  private timer: NodeJS.Timeout | undefined;
+  private timerMs = Infinity;
   private flushing = false;
   private hasSentSource = false;
   /** The server's clock minus `systemClock` lies between these. */
@@ -75,20 +78,33 @@ export class Channel {
   }
 
   private begin(slot: number, timeoutMs: number): Batch {
-    const batch: Batch = {
-      slot,
-      timeoutMs,
-      deadlineMs: systemClock.now() + timeoutMs,
-      // After a stall timers run before sockets are read, and the answer may be lying there.
-      timer: setTimeout(() => setImmediate(() => this.expire(batch)), timeoutMs),
-      calls: [],
-      plan: undefined,
-    };
+    const batch: Batch = { slot, timeoutMs, deadlineMs: systemClock.now() + timeoutMs, calls: [], plan: undefined };
     this.open.set(slot, batch);
-    if (!this.flushing) setImmediate(this.flush);
+    this.unsettled.add(batch);
+    this.wakeBy(batch.deadlineMs);
+    // An idle server is not kept waiting for the rest of the turn; what follows then shares the next trip.
+    if (!this.flushing) (this.sent.size === 0 ? process.nextTick : setImmediate)(this.flush);
     this.flushing = true;
     return batch;
   }
+
+  private wakeBy(deadlineMs: number): void {
+    if (deadlineMs >= this.timerMs) return;
+    clearTimeout(this.timer);
+    this.timerMs = deadlineMs;
+    // After a stall timers run before sockets are read, and an answer may be lying there.
+    this.timer = setTimeout(() => setImmediate(this.expireDue), deadlineMs - systemClock.now());
+    if (this.waitingToConnect.size === 0) this.timer.unref();
+  }
+
+  private readonly expireDue = (): void => {
+    const nowMs = systemClock.now();
+    this.timerMs = Infinity;
+    for (const batch of this.unsettled) {
+      if (batch.deadlineMs <= nowMs) this.expire(batch);
+      else this.wakeBy(batch.deadlineMs);
+    }
+  };
 
   private readonly flush = (): void => {
     this.flushing = false;
@@ -107,8 +123,14 @@ export class Channel {
     const known = this.outage ?? this.stalled.get(batch.slot);
     // Not at once: a caller that retries in a loop must leave the event loop time to reconnect.
     if (known) setImmediate(() => this.fail(batch, known));
-    else if (connecting) this.waitingToConnect.add(batch);
+    else if (connecting) this.hold(batch);
     else this.send(batch, !this.hasSentSource);
+  }
+
+  private hold(batch: Batch): void {
+    this.waitingToConnect.add(batch);
+    // There may be no socket to keep the process alive.
+    this.timer?.ref();
   }
 
   private resume(): void {
@@ -116,6 +138,7 @@ export class Channel {
     this.outage = undefined;
     for (const batch of this.waitingToConnect) this.send(batch, !this.hasSentSource);
     this.waitingToConnect.clear();
+    this.timer?.unref();
   }
 
   /** ioredis sends again what was unanswered, which the server may have carried out already. */
@@ -130,7 +153,8 @@ export class Channel {
 
   private async send(batch: Batch, withSource: boolean): Promise<void> {
     const sentMs = systemClock.now();
-    if (batch.calls.length === 0 || sentMs >= batch.deadlineMs) return;
+    if (sentMs >= batch.deadlineMs) this.expire(batch);
+    if (batch.calls.length === 0) return;
     const plan = writePlan(batch.calls, (batch.deadlineMs + this.mostLeadMs) * 1000);
     batch.plan = plan;
     this.sent.add(batch);
@@ -168,7 +192,7 @@ export class Channel {
   }
 
   private expire(batch: Batch): void {
-    if (batch.calls.length === 0) return;
+    if (this.open.get(batch.slot) === batch) this.open.delete(batch.slot);
     const connecting = this.waitingToConnect.delete(batch);
     const error = new Error(
       `Redis ${connecting ? "was not connected" : "did not answer"} within ${batch.timeoutMs} ms`,
@@ -186,7 +210,7 @@ export class Channel {
 
   private finish(batch: Batch): Call[] {
     const { calls } = batch;
-    clearTimeout(batch.timer);
+    this.unsettled.delete(batch);
     batch.calls = [];
     return calls;
   }

@@ -1,10 +1,11 @@
 // A batch of calls as the script's one argument. Little-endian:
-//   live (1 byte), deadline, the number of terms (1), each of the terms, then runs of equal calls.
+//   live (1 byte), deadline, where the runs start (4), each of the terms, then runs of equal calls.
+// Places count from 1, as in Lua.
 import type { Command } from "./protocol.js";
 import type { Terms } from "./terms.js";
 
-const HEAD_BYTES = 10;
-const RUN_BYTES = 29;
+const HEAD_BYTES = 13;
+const RUN_BYTES = 32;
 
 /** The reading that stands for the server's own time. */
 export const SERVER_TIME = Infinity;
@@ -32,31 +33,28 @@ function continues(run: Request, next: Request): boolean {
 
 /** For at most 255 requests. The script does nothing once the server's time is past `deadlineUs`. */
 export function writePlan(requests: readonly Request[], deadlineUs: number): Buffer {
-  const allTerms: Terms[] = [];
+  const places = new Map<Terms, number>();
   const starts: number[] = [];
-  let bytes = HEAD_BYTES;
+  let at = HEAD_BYTES;
+  let runBytes = 0;
   for (let index = 0; index < requests.length; index++) {
     const request = requests[index];
     if (index > 0 && continues(requests[index - 1], request)) continue;
     starts.push(index);
-    bytes += RUN_BYTES + (request.detail?.length ?? 0);
-    if (allTerms.includes(request.terms)) continue;
-    allTerms.push(request.terms);
-    bytes += request.terms.bytes.length;
+    runBytes += RUN_BYTES + (request.detail?.length ?? 0);
+    if (places.has(request.terms)) continue;
+    places.set(request.terms, at);
+    at += request.terms.bytes.length;
   }
-  const plan = Buffer.allocUnsafe(bytes);
+  const plan = Buffer.allocUnsafe(at + runBytes);
   plan[0] = 1;
-  let at = plan.writeDoubleLE(deadlineUs, 1);
-  plan[at++] = allTerms.length;
-  for (const terms of allTerms) {
-    plan.set(terms.bytes, at);
-    at += terms.bytes.length;
-  }
+  plan.writeUInt32LE(at + 1, plan.writeDoubleLE(deadlineUs, 1));
+  for (const [terms, place] of places) plan.set(terms.bytes, place);
   for (let run = 0; run < starts.length; run++) {
     const { command, terms, readingUs, cost, argument, detail } = requests[starts[run]];
     plan[at++] = command;
     plan[at++] = (starts[run + 1] ?? requests.length) - starts[run];
-    plan[at++] = allTerms.indexOf(terms) + 1;
+    at = plan.writeUInt32LE((places.get(terms) as number) + 1, at);
     at = plan.writeDoubleLE(readingUs, at);
     at = plan.writeDoubleLE(cost, at);
     at = plan.writeDoubleLE(argument, at);

@@ -46,6 +46,9 @@ export const enum Field {
 /** The answer for a key whose value is not in a known format. */
 export const UNREADABLE = -1;
 
+/** A policy's stamp holds its scale, then this many numbers a limit: its kind, and those of its `Rule`. */
+export const RULE_NUMBERS = 8;
+
 /** Released data depends on these: a change needs a new `Version`. */
 export const enum Stored {
   Version = 1,

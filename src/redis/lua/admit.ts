@@ -1,66 +1,63 @@
 // A short cut for the call that matters most: an admission, for a client with nothing pending and no wide
 // bucket. It goes from the stored bytes to the new ones without building a client, in a quarter of the
 // time. For anything else it gives up, having changed nothing, and the full routine decides.
-import { Outcome, TWO_TO_53 } from "../../../assembly/layout.js";
-import { Stored } from "../protocol.js";
+import { Kind, Outcome, Size, TWO_TO_53 } from "../../../assembly/layout.js";
+import { RULE_NUMBERS, Stored } from "../protocol.js";
 
 const CHUNK = Stored.ChunkEntries;
 const BYTES = Stored.EntryBytes;
 
 export const admit: string = `
-local fields = { ${Stored.Version}, 0, 0, 0, 0, '', 0, 0 }
-
-local function admit(key, value, terms, amount, describes)
-  local policy, nowUs, timeUs, at = terms.policy, readingUs, readingUs, nil
+-- The numbers are those of the stamp. What is written starts as all that comes before the cells.
+local function admit(key, value, numbers, stamp, sinceUs, written, nowUs, amount, describes)
+  local timeUs, at
   if value then
-    local version, hasExtras, revision, seenUs, stamp
-    version, hasExtras, revision, seenUs, stamp, timeUs, at = decode('<BBBdHc0d', value)
-    if version ~= ${Stored.Version} or hasExtras ~= 0 or stamp ~= policy.stamp or seenUs > nowUs or timeUs > nowUs
-      or (revision ~= terms.revision and seenUs <= terms.sinceUs) then return end
+    local version, seenUs, storedStamp
+    version, seenUs, storedStamp, timeUs, at = decode('<HxdHc0d', value)
+    if version ~= ${Stored.Version} or storedStamp ~= stamp or seenUs > nowUs or seenUs <= sinceUs or timeUs > nowUs then
+      return
+    end
   end
-  local fields, count, wholeUs, least, tightest, filled, emptied = fields, 7, nowUs, huge, 0, nil, nil
-  for index = 1, #policy do
-    local limit = policy[index]
-    local left, untilUs
-    if limit.isBucket then
-      local debt, ticks, refill = 0, limit.ticksPerAmount, limit.refill
+  local wholeUs, least, tightest, filled, emptied = nowUs, 1 / 0, 0, nil, nil
+  for rule = 2, #numbers, ${RULE_NUMBERS} do
+    local kind, room, left, untilUs = numbers[rule], numbers[rule + 1] - amount, nil, nil
+    if kind == ${Kind.Bucket} then
+      local debt, ticks, refill, marginTicks = 0, numbers[rule + 2], numbers[rule + 3], numbers[rule + 5]
       if value then
         debt, at = decode('<d', value, at)
         debt = debt - (nowUs - timeUs) * refill
       end
-      if debt > (limit.capacity - amount) * ticks then return end
-      if debt < limit.marginTicks then debt = limit.marginTicks end
-      debt, count = debt + amount * ticks, count + 1
-      fields[count], untilUs = debt, nowUs + ceil(debt / refill)
-      left = describes and limit.capacity - ceil(debt / ticks)
+      if room < 0 or debt > room * ticks then return end
+      debt = (debt > marginTicks and debt or marginTicks) + amount * ticks
+      written, untilUs = written .. encode('<d', debt), nowUs + ceil(debt / refill)
+      left = describes and room + amount - ceil(debt / ticks)
+    elseif kind == ${Kind.WideBucket} then
+      return
     else
-      local sealed, base, total, newestUs, kept, chunks = 0, 0, 0, -huge, '', ''
-      local from, oldestUs, id, first
+      local sealed, base, total, newestUs, chunks, from, to = 0, 0, 0, -1 / 0, '', 1, 0
       if value then
-        local tailBytes
-        sealed, base, tailBytes, from = decode('<I4dH', value, at)
-        at, total = from + tailBytes, base
-        if tailBytes > 0 then newestUs, total = decode('<dd', value, at - ${BYTES}) end
+        sealed, base, to, from = decode('<I4dH', value, at)
+        at, total = from + to, base
+        if to > 0 then newestUs, total = decode('<dd', value, at - ${BYTES}) end
+        to = at - 1
       end
-      local stepUs = limit.stepUs
-      untilUs = (stepUs > 0 and floor((nowUs + limit.leadUs) / stepUs) * stepUs or nowUs) + limit.lagUs
-      if newestUs > untilUs or (newestUs > nowUs and limit.isOpened) then untilUs = newestUs end
-      local to = value and at - (untilUs == newestUs and ${BYTES + 1} or 1)
+      local stepUs = numbers[rule + 3]
+      untilUs = (stepUs > 0 and floor((nowUs + numbers[rule + 2]) / stepUs) * stepUs or nowUs) + numbers[rule + 4]
+      if newestUs >= untilUs or (newestUs > nowUs and kind == ${Kind.OpenedWindow}) then
+        untilUs, to = newestUs, to - ${BYTES}
+      end
       if sealed > 0 then
+        local oldestUs, id, first, field, chunk
         oldestUs, id, first, at = decode('<ddd', value, at)
-        local field, chunk, sum
-        local reads = 0
         while oldestUs <= nowUs do
           if not chunk then
-            if sealed == 0 or reads == 2 then return end
-            field, reads = fieldOf(id, floor(first / ${CHUNK})), reads + 1
+            if sealed == 0 or (emptied and #emptied > ${Size.Limits}) then return end
+            field = fieldOf(id, floor(first / ${CHUNK}))
             chunk = call('HGET', key, field)
           end
-          local entryUs
-          entryUs, sum = decode('<dd', chunk, first % ${CHUNK} * ${BYTES} + 1)
-          if entryUs > nowUs then
-            oldestUs = entryUs
-          else
+          local sum
+          oldestUs, sum = decode('<dd', chunk, first % ${CHUNK} * ${BYTES} + 1)
+          if oldestUs <= nowUs then
             base, first, sealed = sum, first + 1, sealed - 1
             if first % ${CHUNK} == 0 then
               emptied, chunk = emptied or {}, nil
@@ -68,36 +65,38 @@ local function admit(key, value, terms, amount, describes)
             end
           end
         end
-        if to - from + 1 == ${CHUNK * BYTES} then
+        if to - from == ${CHUNK * BYTES - 1} then
           filled = filled or {}
           filled[#filled + 1], filled[#filled + 2] = fieldOf(id, (first + sealed) / ${CHUNK}), sub(value, from, to)
           sealed, from = sealed + ${CHUNK}, to + 1
         end
         chunks = encode('<ddd', oldestUs, id, first)
       elseif newestUs <= nowUs then
-        base, to = total, nil
+        base, from = total, to + 1
       else
         while from < to do
           local entryUs, sum = decode('<dd', value, from)
           if entryUs > nowUs then break end
           base, from = sum, from + ${BYTES}
         end
-        if to - from + 1 >= ${Stored.UnsealedEntries * BYTES} then return end
+        if to - from >= ${Stored.UnsealedEntries * BYTES - 1} then return end
       end
-      if to and to > from then kept = sub(value, from, to) end
-      left = limit.capacity - amount - (total < base and total - base + ${TWO_TO_53} or total - base)
+      left = room - (total < base and total - base + ${TWO_TO_53} or total - base)
       if left < 0 then return end
       total = total - ${TWO_TO_53} + amount
-      fields[count + 1], fields[count + 2], fields[count + 3], fields[count + 4] = sealed, base, #kept + ${BYTES}, kept
-      fields[count + 5], fields[count + 6], fields[count + 7] = untilUs, total < 0 and total + ${TWO_TO_53} or total, chunks
-      count = count + 7
+      if total < 0 then total = total + ${TWO_TO_53} end
+      if from > to then
+        written = written .. encode('<I4dHdd', sealed, base, ${BYTES}, untilUs, total) .. chunks
+      else
+        written = written .. encode('<I4dH', sealed, base, to - from + ${BYTES + 1}) .. sub(value, from, to)
+          .. encode('<dd', untilUs, total) .. chunks
+      end
     end
     if untilUs > wholeUs then wholeUs = untilUs end
-    if describes and left < least then least, tightest = left, index - 1 end
+    if describes and left < least then least, tightest = left, (rule - 2) / ${RULE_NUMBERS} end
   end
   if value and at ~= #value + 1 then return end
-  fields[3], fields[4], fields[5], fields[6], fields[7] = terms.revision, nowUs, #policy.stamp, policy.stamp, nowUs
-  put(key, encode(policy.layout, unpack(fields, 1, count)), wholeUs)
+  put(key, written, wholeUs)
   if filled then call('HSET', key, unpack(filled)) end
   if emptied then call('HDEL', key, unpack(emptied)) end
   return describes and { ${Outcome.Allowed}, nowUs, nowUs, exact(wholeUs), least > 0 and least or 0, tightest } or 0

@@ -1,5 +1,5 @@
 // The script: it reads a plan (see ../plan.ts), and answers with the server's time and then each call.
-import { Kind, MAX_EXACT } from "../../../assembly/layout.js";
+import { MAX_EXACT } from "../../../assembly/layout.js";
 import { Command, Stored } from "../protocol.js";
 import { account } from "./account.js";
 import { admit } from "./admit.js";
@@ -8,6 +8,7 @@ import { bucket } from "./bucket.js";
 import { log } from "./log.js";
 import { migrate } from "./migrate.js";
 import { operations } from "./operations.js";
+import { policy } from "./policy.js";
 import { storage } from "./storage.js";
 import { window } from "./window.js";
 
@@ -20,12 +21,12 @@ local floor, ceil, huge, unpack, pcall, KEYS = math.floor, math.ceil, math.huge,
 local plan, time = ARGV[1], call('TIME')
 local serverUs = time[1] * 1e6 + time[2]
 local answers = { serverUs }
-local isLive, deadlineUs, termsCount, at = decode('<BdB', plan)
+local isLive, deadlineUs, at = decode('<BdI4', plan)
 if isLive == 0 or serverUs > deadlineUs then return answers end
 
 local readingUs, clockIsOwn, lastLifeMs, lifeText
 -- By key: what this script has written, and whether the key is a hash.
-local values, hashed, policies = {}, {}, {}
+local values, hashed = {}, {}
 
 local function toAmount(units, scale)
   local scaled = units * scale
@@ -37,27 +38,6 @@ end
 local function exact(number)
   if number <= ${MAX_EXACT} then return number end
   return number == huge and 'Infinity' or format('%.17g', number)
-end
-
-local function policyOf(stamp)
-  if policies[stamp] then return policies[stamp] end
-  local numbers = { cmsgpack.unpack(stamp) }
-  local policy = { stamp = stamp, scale = numbers[1], maxAmount = huge, layout = '<BBBdHc0d' }
-  for from = 2, #numbers, 8 do
-    local kind, capacity, a, b, c, d, e, f = unpack(numbers, from, from + 7)
-    policy[#policy + 1] = kind < ${Kind.Window} and {
-      isBucket = true, isWide = kind == ${Kind.WideBucket}, capacity = capacity,
-      ticksPerAmount = a, refill = b, divisor = c, marginTicks = d, warmUpUs = e, slowdown = f,
-    } or {
-      isOpened = kind == ${Kind.OpenedWindow}, capacity = capacity,
-      leadUs = a, stepUs = b, lagUs = c, spanUs = d, shortestLifeUs = e,
-    }
-    -- How admit writes this policy's clients, if it can.
-    policy.layout = kind ~= ${Kind.WideBucket} and policy.layout and policy.layout .. (kind == ${Kind.Bucket} and 'd' or 'I4dHc0ddc0')
-    if capacity < policy.maxAmount then policy.maxAmount = capacity end
-  end
-  policies[stamp] = policy
-  return policy
 end
 
 local function fieldOf(id, number)
@@ -77,20 +57,6 @@ local function put(key, value, untilUs)
   values[key] = value
 end
 ${admit}
--- A script makes its functions anew at each run, so these are made only when needed.
-local function definePerform()
-local max, min, concat = math.max, math.min, table.concat
-local nowUs
-${arithmetic}${bucket}${log}${window}${account}${migrate}${storage}${operations}
-end
-
-local allTerms, perform = {}, nil
-for index = 1, termsCount do
-  local revision, sinceUs, stamp, historyBytes
-  revision, sinceUs, stamp, historyBytes, at = decode('<BdHc0H', plan, at)
-  allTerms[index] = { policy = policyOf(stamp), revision = revision, sinceUs = sinceUs, history = sub(plan, at, at + historyBytes - 1) }
-  at = at + historyBytes
-end
 
 -- To MGET, a key of any other type is missing. Counting tells whether any such is among them.
 local strings, stringCount = call('MGET', unpack(KEYS)), 0
@@ -99,15 +65,20 @@ for index = 1, #strings do
 end
 local hasOtherTypes = stringCount < #KEYS and call('EXISTS', unpack(KEYS)) > stringCount
 
-local done = 0
+local done, lastTerms, revision, sinceUs, stamp, numbers, perform = 0
 while at <= #plan do
-  local command, count, termsIndex, cost, argument, detailBytes
-  command, count, termsIndex, readingUs, cost, argument, detailBytes, at = decode('<BBBdddH', plan, at)
-  local terms, detail = allTerms[termsIndex], sub(plan, at, at + detailBytes - 1)
-  at, clockIsOwn = at + detailBytes, readingUs < huge
+  local command, count, terms, cost, argument, detailBytes, detailAt, head
+  command, count, terms, readingUs, cost, argument, detailBytes, detailAt = decode('<BBI4dddH', plan, at)
+  at, clockIsOwn = detailAt + detailBytes, readingUs < huge
   if not clockIsOwn then readingUs = serverUs end
-  local amount = toAmount(cost, terms.policy.scale)
-  local isPlain = command <= ${Command.Consume} and terms.policy.layout and amount > 0 and amount <= terms.policy.maxAmount
+  if terms ~= lastTerms then
+    lastTerms, revision, sinceUs, stamp = terms, decode('<BdHc0', plan, terms)
+    numbers = { cmsgpack.unpack(stamp) }
+  end
+  local amount, describes = toAmount(cost, numbers[1]), command == ${Command.Consume}
+  if command <= ${Command.Consume} and amount > 0 then
+    head = encode('<HBdH', ${Stored.Version}, revision, readingUs, #stamp) .. stamp .. encode('<d', readingUs)
+  end
   for index = done + 1, done + count do
     local key = KEYS[index]
     local value = values[key]
@@ -121,12 +92,19 @@ while at <= #plan do
       end
     end
     local succeeded, answer
-    if isPlain then succeeded, answer = pcall(admit, key, value, terms, amount, command == ${Command.Consume}) end
+    if head then
+      succeeded, answer = pcall(admit, key, value, numbers, stamp, sinceUs, head, readingUs, amount, describes)
+    end
     if succeeded and answer then
       answers[index + 1] = answer
     else
-      perform = perform or definePerform()
-      perform(key, value, terms, command, cost, argument, detail)
+      -- A script makes its functions anew at each run, so these are made only when needed.
+      perform = perform or (function()
+local max, min, concat = math.max, math.min, table.concat
+local nowUs
+${arithmetic}${policy}${bucket}${log}${window}${account}${migrate}${storage}${operations}
+      end)()
+      perform(key, value, terms, command, cost, argument, sub(plan, detailAt, at - 1))
     end
   end
   done = done + count

@@ -162,7 +162,7 @@ return function(key, value, terms, command, cost, argument, detail)
     answers[#answers + 1] = 0
     return
   end
-  local client = load(key, value, terms)
+  local client = load(key, value, termsAt(terms))
   if command == ${Command.Part} then return hold(client, cost, argument) end
   answers[#answers + 1] = client and answerFor(client, command, cost, argument, detail) or ${UNREADABLE}
   if client then save(client) end
