@@ -34,7 +34,11 @@ function makeCall(): (key: string) => Promise<unknown> {
     const peer = new RateLimiterRedis({ storeClient: redis, useRedisPackage, points: 1e9, duration: 60 });
     return (key) => peer.consume(key);
   }
-  const rolling = entries && { limit: entries, windowMs: entries, clock: { now: () => Math.floor(calls / keyCount) } };
+  const rolling = entries && {
+    limit: entries,
+    windowMs: entries,
+    clock: { now: () => Math.floor(calls / keyCount) },
+  };
   const limiter = new RedisRateLimiter({ redis, timeoutMs: 10_000, ...policy, ...rolling });
   return contestant === "allow" ? (key) => limiter.allow(key) : (key) => limiter.consume(key);
 }

@@ -78,7 +78,13 @@ export class Channel {
   }
 
   private begin(slot: number, timeoutMs: number): Batch {
-    const batch: Batch = { slot, timeoutMs, deadlineMs: systemClock.now() + timeoutMs, calls: [], plan: undefined };
+    const batch: Batch = {
+      slot,
+      timeoutMs,
+      deadlineMs: systemClock.now() + timeoutMs,
+      calls: [],
+      plan: undefined,
+    };
     this.open.set(slot, batch);
     this.unsettled.add(batch);
     this.wakeBy(batch.deadlineMs);

@@ -9,6 +9,7 @@ import type {
   Charge,
   Decision,
   Key,
+  Limit,
   LimiterEvents,
   PauseOptions,
   Policy,
@@ -17,6 +18,7 @@ import type {
   ReportedUsage,
   ReserveOptions,
   Usage,
+  WaitOptions,
 } from "../types.js";
 import {
   checkBatch,
@@ -60,6 +62,8 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
   private readonly local: RateLimiter | undefined;
   private readonly failsOpen: boolean;
   private readonly buried = new BuriedReceipts();
+  /** By key, the waiter whose turn has been put to Redis. */
+  private readonly deciding = new Map<string, { cost: number; decision: Promise<Decision> }>();
   private readonly errorListeners = new Set<(error: Error) => void>();
   /** By `Outcome`. */
   private readonly tallies = REASONS.map(() => 0);
@@ -110,7 +114,9 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     const target = this.start(key, cost);
     const answer = await this.inTurn(Command.Peek, target, cost);
     if (answer instanceof Error) return this.local?.peek(key, cost) ?? this.guess(answer, target, cost);
-    return readDecision(answer as number[], target.terms);
+    const decision = readDecision(answer as number[], target.terms);
+    if (decision.allowed && cost > 0) this.refusals.forget(target.key);
+    return decision;
   }
 
   /** Seconds until `allow` would pass: 0 if now, `Infinity` if never. */
@@ -223,6 +229,16 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     };
   }
 
+  override wait(key: Key, cost = 1, options?: WaitOptions): Promise<Decision> {
+    return super.wait(key, cost, this.hopelessFirst(checkKey(key), checkCost(cost), options));
+  }
+
+  override waitAll(charges: readonly Charge<RedisRateLimiter>[], options?: WaitOptions): Promise<Decision> {
+    for (const { queue, key, cost } of this.parts(charges))
+      options = queue.host.limiter.hopelessFirst(key, cost, options);
+    return super.waitAll(charges, options);
+  }
+
   /** Charges the cost whatever the limits say, as when an estimate proves too low. */
   async charge(key: Key, cost = 1): Promise<void> {
     await this.correct(Command.Charge, this.start(key, cost), cost, 0, (local) => local.charge(key, cost));
@@ -244,7 +260,7 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
       relative ? Command.PauseFor : Command.PauseUntil,
       this.start(key, 0),
       0,
-      relative ? ms : toUs(ms),
+      toUs(ms),
       (local) => local.pause(key, options),
     );
   }
@@ -315,6 +331,18 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     return item.owner === this ? item.key : misuse("a handle", "from this limiter", item.key);
   }
 
+  /** Only the first in a line is put to Redis, so a cost that can never fit goes there to be refused at once. */
+  private hopelessFirst(
+    key: string,
+    cost: number,
+    options: WaitOptions | undefined,
+  ): WaitOptions | undefined {
+    const isHopeless =
+      this.queueDepth(key) > 0 &&
+      this.policies.for(key).policy.limits.some((limit) => neverFits(cost, limit));
+    return isHopeless ? { ...options, priority: Infinity } : options;
+  }
+
   /** Checks a call's key and cost, and reads the clock for it. */
   private start(key: Key, cost: number): Target {
     const name = checkKey(key);
@@ -343,6 +371,8 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
   private guess(error: Error, { terms }: Target, cost: number): Decision {
     const { limits } = terms.policy;
     const nowUs = this.remote.nowUs();
+    const tooSmall = limits.findIndex((limit) => neverFits(cost, limit));
+    if (tooSmall >= 0) return toDecision(Outcome.Cost, nowUs, Infinity, nowUs, 0, limits, tooSmall);
     // A flood must not be able to switch the limit off.
     const passes = cost === 0 || (this.failsOpen && !(error instanceof OverloadError));
     return toDecision(passes ? Outcome.Allowed : Outcome.Unavailable, nowUs, nowUs, nowUs, 0, limits, 0);
@@ -379,14 +409,16 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     const { remote } = this;
     const line = this.watched && cost > 0 ? this.waiters?.lines.get(target.key) : undefined;
     if (!line) return remote.ask(command, target, cost, argument, detail);
-    if (!line.busy) return remote.ask(Command.Forecast, target, cost, line.totalCost);
-    // The first waiter is being decided, so perhaps none has to wait. With room for all, no one is overtaken.
-    return remote.ask(Command.Peek, target, cost + line.totalCost).then((answer) => {
+    const first = this.deciding.get(target.key);
+    if (!first) return remote.ask(Command.Forecast, target, cost, line.totalCost);
+    // Perhaps no waiter has to wait at all. If the first passes and leaves room for everyone, none is overtaken.
+    const room = remote.ask(Command.Peek, target, cost + Math.max(0, line.totalCost - first.cost));
+    return Promise.all([first.decision, room]).then(([{ allowed }, answer]) => {
       if (answer instanceof Error) return answer;
       const aheadCost = this.waiters?.lines.get(target.key)?.totalCost;
-      return aheadCost && answer?.[Field.Outcome] !== Outcome.Allowed
-        ? remote.ask(Command.Forecast, target, cost, aheadCost)
-        : remote.ask(command, target, cost, argument, detail);
+      return !aheadCost || (allowed && answer?.[Field.Outcome] === Outcome.Allowed)
+        ? remote.ask(command, target, cost, argument, detail)
+        : remote.ask(Command.Forecast, target, cost, aheadCost);
     });
   }
 
@@ -479,16 +511,30 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     return decision;
   }
 
+  private attemptWaiter(parts: Parts): Promise<Decision> {
+    const inLine = parts.filter(({ cost }) => cost > 0);
+    const decision = this.attempt(parts).finally(() => {
+      for (const { queue, key } of inLine) queue.host.limiter.deciding.delete(key);
+    });
+    for (const { queue, key, cost } of inLine) queue.host.limiter.deciding.set(key, { cost, decision });
+    return decision;
+  }
+
   /** @internal */
   protected store(): Store<{ limiter: RedisRateLimiter }> {
     return {
       clock: this.remote.clock ?? systemClock,
       recheckUs: RECHECK_US,
       nowUs: () => this.remote.steadyUs(),
-      attempt: (parts) => this.attempt(parts),
+      attempt: (parts) => this.attemptWaiter(parts),
       countRefusal: (reason) => this.count(reason),
     };
   }
+}
+
+/** True only where the script would agree, however it rounds. */
+function neverFits(cost: number, { capacity }: Limit): boolean {
+  return cost > capacity * (1 + 1e-14);
 }
 
 /** For calls that have no refusal to return. */

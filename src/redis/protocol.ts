@@ -20,7 +20,7 @@ export const enum Command {
   Charge,
   /** Argument: when the charge was made, in µs, or `LONG_AGO`. */
   Refund,
-  /** Argument: in ms. */
+  /** Argument: in µs. */
   PauseFor,
   /** Argument: in µs. */
   PauseUntil,

@@ -1,14 +1,20 @@
 import { describe, it } from "vitest";
 import { OPERATIONS } from "../model/generators.js";
+import { checkNeverOverAdmits, checkRetryIsExact } from "../model/properties.js";
 import { checkAgainstModel } from "../model/runner.js";
 import { MIXES } from "../model/subjects.js";
 import { hasRedis, LIBRARIES } from "../support/redis.js";
 import { useServer } from "./fixture.js";
 
-describe.skipIf(!hasRedis).each(LIBRARIES)("with %s, Redis answers as the model does", (library) => {
-  const { limiter } = useServer(library);
+/** Redis evicts by expiry, and so has no `sweep`. */
+const onRedis = (operations = OPERATIONS) => operations.filter((name) => name !== "sweep");
 
-  it.each(Object.entries(MIXES))("%s", (_, mix = OPERATIONS) =>
-    checkAgainstModel({ create: limiter, operations: mix.filter((name) => name !== "sweep"), runs: 100 }),
+describe.skipIf(!hasRedis).each(LIBRARIES)("with %s, Redis", (library) => {
+  const subject = { create: useServer(library).limiter, runs: 50, operations: onRedis() };
+
+  it.each(Object.entries(MIXES))("answers as the model does: %s", (_, mix) =>
+    checkAgainstModel({ ...subject, operations: onRedis(mix) }),
   );
+  it("never admits more than the policy allows", () => checkNeverOverAdmits(subject));
+  it("gives the exact retry time", () => checkRetryIsExact(subject));
 });

@@ -4,6 +4,8 @@ import { MAX_EXACT } from "../../../assembly/layout.js";
 /** A longer log is re-dated in this many steps, which bounds the time and errs towards refusing. */
 const MOST_REDATED = 2048;
 const MOST_OTHER_POLICIES = 3;
+/** Without it, a host whose limits recover quickly would inherit afresh at each call, and might never admit. */
+const OTHER_HOST_GRACE_US = 60e6;
 
 export const migrate: string = `
 local function sourceFor(from, to, targetIndex)
@@ -130,7 +132,7 @@ local function conform(client, terms)
     if own then client.account, client.generation, client.changed = own, 0, true
     else rebuild(client, policy, stays) end
     if stays then
-      old.keptUntilUs = idleUs(old)
+      old.keptUntilUs = idleUs(old) + ${OTHER_HOST_GRACE_US}
       others[#others + 1] = old
       if #others > ${MOST_OTHER_POLICIES} then discardAccount(table.remove(others, 1), {}) end
     end

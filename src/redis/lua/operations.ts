@@ -1,6 +1,5 @@
 // The ports of assembly/operations.ts and reservation.ts, each between a load and a save.
 import { Cancellation, LONGEST_WALK, MAX_EXACT, Outcome, Returned } from "../../../assembly/layout.js";
-import { MAX_TIME_MS } from "../../validate.js";
 import { Command, UNREADABLE } from "../protocol.js";
 
 export const operations: string = `
@@ -90,8 +89,7 @@ local function correct(client, command, amount, argument, detail)
   if command == ${Command.Charge} then force(client, amount)
   elseif command == ${Command.Adopt} then force(client, amount - usedAmount(client.account, argument + 1), argument + 1)
   elseif command == ${Command.PauseUntil} then pause(client, argument)
-  elseif command == ${Command.PauseFor} then
-    pause(client, floor(min(nowUs / 1000 + argument, ${MAX_TIME_MS}) * 1000 + 0.5))
+  elseif command == ${Command.PauseFor} then pause(client, min(nowUs + argument, ${MAX_EXACT}))
   elseif command == ${Command.Assign} then
     local policy = policyOf(detail)
     local own = takeOther(client, policy)

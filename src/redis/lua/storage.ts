@@ -117,7 +117,7 @@ local function save(client)
   if not client.changed then return end
   local key, others, litter = client.key, client.others, client.litter
   local untilUs = max(idleUs(client.account), client.pausedUntilUs)
-  for _, other in ipairs(others) do untilUs = max(untilUs, other.keptUntilUs) end
+  for _, other in ipairs(others) do untilUs = max(untilUs, min(other.keptUntilUs, idleUs(other))) end
   if untilUs <= nowUs then return forget(key) end
 
   local parts, extras = { '' }, { '' }

@@ -1,6 +1,5 @@
 // The port of assembly/window.ts, which explains it. A cell is always a log.
 import { LONGEST_WALK, MAX_EXACT } from "../../../assembly/layout.js";
-import { Stored } from "../protocol.js";
 
 export const window: string = `
 local function expiryUs(limit, atUs)
@@ -24,11 +23,7 @@ end
 
 local function chargeWindow(limit, log, atUs, amount)
   if amount <= 0 then return end
-  -- Chunks cost a read, so their expired entries stay until they are in the way or another is due.
-  if log.sealed == 0 or #log.tail >= ${Stored.ChunkEntries * Stored.EntryBytes}
-    or heldAmount(log) + amount > limit.capacity then
-    dropFirst(log, countExpired(log, nowUs))
-  end
+  dropFirst(log, countExpired(log, nowUs))
   append(log, nextExpiryUs(limit, (newest(log)), atUs), min(amount, ${MAX_EXACT} - heldAmount(log)))
 end
 

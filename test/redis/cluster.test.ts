@@ -1,0 +1,105 @@
+import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { checkAgainstModel } from "../model/runner.js";
+import { hasRedis, LIBRARIES, startCluster, startRedis, until } from "../support/redis.js";
+import { admitted, newLimiter, newPrefix, times } from "./fixture.js";
+
+const THREE = { limit: 3, windowMs: 3_600_000 };
+
+describe.skipIf(!hasRedis)("a three-node cluster", () => {
+  let cluster: Awaited<ReturnType<typeof startCluster>>;
+  beforeAll(async () => {
+    cluster = await startCluster();
+  });
+  afterAll(() => cluster?.stop());
+
+  const nodeOf = async (name) =>
+    Math.floor(((await cluster.admins[0].cluster("KEYSLOT", name)) + 0.9) / (16384 / 3));
+
+  describe.each(LIBRARIES)("with %s", (library) => {
+    it("spreads clients over the nodes, whatever braces their keys hold", async () => {
+      const prefix = newPrefix();
+      const limiter = newLimiter(await cluster.connect(library, { keyPrefix: "app:" }), { ...THREE, prefix });
+      const shapes = [
+        (n) => n,
+        (n) => `{${n}}`,
+        (n) => `{}${n}}`,
+        (n) => `}${n}{`,
+        (n) => `{{${n}}}`,
+        (n) => `é{\ud800${n}}`,
+      ];
+      const keys = Array.from({ length: 300 }, (_, index) => shapes[index % shapes.length](index));
+      expect(admitted(await times(1500, (index) => limiter.allow(keys[index % 300])))).toBe(900);
+      expect(limiter.stats().unanswered).toBe(0);
+      for (const admin of cluster.admins)
+        expect((await admin.keys(`app:${prefix}|*`)).length).toBeGreaterThan(50);
+    });
+
+    it("charges keys that share a tag together, and refuses others by name", async () => {
+      const redis = await cluster.connect(library);
+      const [orders, account] = [newLimiter(redis, THREE), newLimiter(redis, { ...THREE, limit: 1 })];
+      const both = [{ key: "{7}:BTC" }, { key: "{7}", limiter: account }];
+      expect([await orders.allowAll(both), await orders.allowAll(both)]).toEqual([true, false]);
+      await expect(orders.allowAll([{ key: "{7}:BTC" }, { key: "{8}" }])).rejects.toThrow(
+        /in one hash slot.*\{8\}/,
+      );
+      expect((await orders.peek("{7}:BTC")).remaining).toBe(2);
+    });
+
+    it("answers as the model does", async () => {
+      const redis = await cluster.connect(library);
+      await checkAgainstModel({
+        create: (options) => newLimiter(redis, { ...options, prefix: `{one}${newPrefix()}` }),
+        operations: ["advance", "consume", "allowMany", "consumeAll", "reserve", "cancel", "refund"],
+        runs: 20,
+      });
+    });
+
+    it("keeps a client's use when its slot moves", async () => {
+      const { admins } = cluster;
+      const prefix = `{moving-${library}}`;
+      const limiter = newLimiter(await cluster.connect(library), { ...THREE, prefix });
+      await limiter.allow("k");
+      const [slot, from] = [await admins[0].cluster("KEYSLOT", prefix), await nodeOf(prefix)];
+      const to = (from + 1) % 3;
+      const [fromId, toId] = [await admins[from].cluster("MYID"), await admins[to].cluster("MYID")];
+      await admins[to].cluster("SETSLOT", slot, "IMPORTING", fromId);
+      await admins[from].cluster("SETSLOT", slot, "MIGRATING", toId);
+      await admins[from].migrate("127.0.0.1", cluster.nodes[to].port, `${prefix}|k`, 0, 5000);
+      expect(await limiter.consume("k")).toMatchObject({ allowed: true, remaining: 1 });
+      for (const index of [to, from, 3 - to - from])
+        await admins[index].cluster("SETSLOT", slot, "NODE", toId);
+      expect(await limiter.consume("k")).toMatchObject({ allowed: true, remaining: 0 });
+    });
+
+    it("goes on with two nodes while the third is frozen", async () => {
+      const prefix = newPrefix();
+      const limiter = newLimiter(await cluster.connect(library), { ...THREE, prefix, timeoutMs: 1500 });
+      limiter.on("error", () => {});
+      const nodes = await times(30, (key) => nodeOf(`${prefix}|${key}`));
+      await times(30, (key) => limiter.peek(key));
+      cluster.nodes[2].freeze();
+      const decisions = await times(30, (key) => limiter.consume(key)).finally(cluster.nodes[2].thaw);
+      expect(decisions.map(({ reason }) => reason)).toEqual(
+        nodes.map((node) => (node === 2 ? "unavailable" : undefined)),
+      );
+      await until(async () => !(await times(30, (key) => limiter.allow(key, 1e-6))).includes(false));
+    });
+  });
+});
+
+describe.skipIf(!hasRedis)("a cluster behind one address", () => {
+  it("is found out by its first CROSSSLOT", async () => {
+    const server = await startRedis({ "cluster-enabled": "yes" });
+    try {
+      const redis = await server.connect();
+      await redis.cluster("ADDSLOTSRANGE", 0, 16383);
+      await until(async () => (await redis.cluster("INFO")).includes("cluster_state:ok"));
+      const limiter = newLimiter(redis, THREE);
+      limiter.on("error", () => {});
+      await times(10, (key) => limiter.peek(key));
+      expect(admitted(await times(50, (index) => limiter.allow(index % 10)))).toBe(30);
+    } finally {
+      await server.stop();
+    }
+  });
+});
