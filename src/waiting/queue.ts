@@ -121,7 +121,8 @@ class Waiter<Host> implements Alarm {
         const settled = (act: () => void): void => {
           for (const place of places) place.line.busy = false;
           if (this.places.length > 0) act();
-          else for (const place of places) serve(place.line);
+          // Another waiter may have come to the front meanwhile, and found the line busy.
+          for (const place of places) if (place.index !== 0) serve(place.line);
         };
         result.then(
           (decision) => settled(() => this.decided(line, decision)),
