@@ -10,6 +10,8 @@ export interface Job {
   isCluster?: boolean;
   policy: object;
   keyCount: number;
+  /** Puts the keys under this many hash tags. */
+  tagCount?: number;
   inFlight: number;
   measureMs: number;
   /** Keeps each key's window at this many entries, on a clock that moves 1 ms for each round of the keys. */
@@ -22,10 +24,14 @@ export interface Result {
   serverUs: number;
 }
 
-const { contestant, library, port, isCluster, policy, keyCount, inFlight, measureMs, entries } = job<Job>();
+const { contestant, library, port, isCluster, policy, keyCount, tagCount, inFlight, measureMs, entries } =
+  job<Job>();
 const { redis, connected } = openClient(library, port, {}, isCluster);
 await connected;
-const keys = Array.from({ length: keyCount }, (_, index) => `10.0.${index >> 8}.${index & 255}`);
+const keys = Array.from(
+  { length: keyCount },
+  (_, index) => `${tagCount ? `{${index % tagCount}}` : ""}10.0.${index >> 8}.${index & 255}`,
+);
 let calls = 0;
 
 function makeCall(): (key: string) => Promise<unknown> {
