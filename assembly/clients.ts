@@ -1,6 +1,6 @@
 // From a key to a locked record, and the creation of one.
 import { larger, nowUs } from "./arithmetic";
-import { clientCount, evictOne, keyOrder, stockRecords } from "./eviction";
+import { clientCount, evictOne, keyOrder, noteArrival, stockRecords } from "./eviction";
 import { allocate, release } from "./heap";
 import { addI32, setF64, setI32 } from "./journal";
 import { hashInline, hashText, shardFor, shardOf, textBytes } from "./key";
@@ -17,7 +17,7 @@ import {
   Shard,
   Slot,
 } from "./layout";
-import { lock, lockIfShared } from "./lock";
+import { lock, lockIfShared, tryLock } from "./lock";
 import { addAtomic, copyBytes, getF64, getI32, putF64, putI32, retreat, SHARED, SLOT } from "./machine";
 import { releasePolicy, retainPolicy } from "./policies";
 import { allocateExtra, attachExtra, policyOf, releaseExtra, setExtraFlag, setPolicyOf } from "./record";
@@ -45,7 +45,7 @@ function findSurely(): i32 {
 /** Whether a record that seemed to match is still the staged key's, once locked. */
 function confirm(record: i32, shape: i32, hash: i32): bool {
   if (SHARED) {
-    lock(record + Client.Meta);
+    if (!tryLock(record + Client.Meta)) lock(record + Client.Meta);
     // It may have been evicted, or given to another key, before the lock was won.
     if (!policyOf(record) || !seemsToMatch(record, shape, hash)) return false;
   }
@@ -98,6 +98,7 @@ function homeOf(record: i32): i32 {
 }
 
 function insertBlank(shard: i32): i32 {
+  noteArrival(shard, keyHash);
   growTable(shard);
   const policy: i32 = retainPolicy(shard, policyOf(SLOT + Slot.Blank), true);
   if (!policy) return 0;

@@ -2,7 +2,7 @@
 import { ceilLog2, larger, nowUs } from "./arithmetic";
 import { allocate, release } from "./heap";
 import { addI32, setF64, setI32 } from "./journal";
-import { isLongKey, shardsEnd, textBytes } from "./key";
+import { hashOf, isLongKey, shardsEnd, textBytes } from "./key";
 import { Client, Extra, ExtraFlag, Header, LONG_AGO, LongKey, Meta, Shard, Slot } from "./layout";
 import { lockIfShared, tryLock } from "./lock";
 import {
@@ -33,7 +33,7 @@ const enum Slab {
 }
 
 export const enum Sweep {
-  /** Spares clients seen in the last second: under a loose policy they would be evicted between calls. */
+  /** Spares clients seen in the last second, or ten while evicted ones keep coming back. */
   Gentle = 0,
   /** Evicts every idle client, waiting for locks. */
   Thorough = 1,
@@ -44,6 +44,8 @@ export const enum Sweep {
 }
 
 const GRACE_US: f64 = 1e6;
+const LONG_GRACE_US: f64 = 1e7;
+const PATIENCE_US: f64 = 6e7;
 const SEARCH_RECORDS: i32 = 128;
 
 export function keyOrder(shape: i32): i32 {
@@ -82,7 +84,18 @@ function claim(record: i32, waits: bool): bool {
   return !hasExtraFlag(record, ExtraFlag.Vacant) && refresh(record);
 }
 
+/** Tells the shard of a new client, in case it is the evicted one that it watches for. */
+export function noteArrival(shard: i32, hash: i32): void {
+  if (hash === getI32(shard + Shard.Watched) && nowUs() < getF64(shard + Shard.WatchedUntilUs)) {
+    putF64(shard + Shard.PatientUntilUs, nowUs() + PATIENCE_US);
+  }
+}
+
 function evict(shard: i32, record: i32): void {
+  if (nowUs() >= getF64(shard + Shard.WatchedUntilUs)) {
+    putI32(shard + Shard.Watched, hashOf(record));
+    putF64(shard + Shard.WatchedUntilUs, nowUs() + LONG_GRACE_US);
+  }
   remove(shard, record, true);
   putF64(SLOT + Slot.Evictions, getF64(SLOT + Slot.Evictions) + 1);
 }
@@ -98,7 +111,8 @@ export function sweep(shard: i32, steps: i32, mode: i32): i32 {
   lockIfShared(shard + Shard.Lock);
   if (!getI32(shard + Shard.Clients)) return 0;
   const heldBytes: i32 = getI32(SLOT + Slot.HeldBytes);
-  const recentUs: f64 = mode === Sweep.Gentle ? nowUs() - GRACE_US : Infinity;
+  const graceUs: f64 = nowUs() < getF64(shard + Shard.PatientUntilUs) ? LONG_GRACE_US : GRACE_US;
+  const recentUs: f64 = mode === Sweep.Gentle ? nowUs() - graceUs : Infinity;
   let evicted: i32 = 0;
   let leastUsed: i32 = 0;
   let leastShare: f64 = Infinity;

@@ -180,6 +180,7 @@ export function setDefaultPolicy(): bool {
     lockIfShared(shard + Shard.Lock);
     if (!getI32(shard + Shard.Policy)) {
       putF64(shard + Shard.FloorUs, LONG_AGO);
+      putF64(shard + Shard.PatientUntilUs, LONG_AGO);
       startTable(shard);
     }
     if (!replaceDefault(shard)) return false;

@@ -49,6 +49,10 @@ export const enum Shard {
   ChainRoom = 32,
   /** Records in all slabs, free or not. */
   Places = 36,
+  /** The hash of one evicted key, and when to pick another. If that key returns, eviction is too eager. */
+  Watched = 40,
+  WatchedUntilUs = 48,
+  PatientUntilUs = 56,
   // Read without the lock, so kept off its cache line.
   Policy = 128,
   Chains = 132,

@@ -1,16 +1,23 @@
 // Bytes that `allow` allocates in steady state.
 import { GCProfiler, getHeapStatistics } from "node:v8";
+import { RateLimiter } from "headgate";
 import { answer, job } from "../lib/contestant.js";
 import { keyText } from "../lib/keys.js";
-import { LIMITERS, type LimiterName } from "../lib/limiters.js";
+import { hybrid, LIMITERS, type LimiterName } from "../lib/limiters.js";
 
 const CALLS = 2_000_000;
-const { name, clients } = job<{ name: LimiterName; clients: number }>();
-const decide = await LIMITERS[name]({ limit: 50, windowMs: 100 });
+const { name, clients } = job<{ name: LimiterName | "stored clock"; clients: number }>();
+const allowance = { limit: 50, windowMs: 100 };
+const clock = { storedMs: 0.5, now: () => clock.storedMs };
+const stored = new RateLimiter({ ...hybrid(allowance), clock });
+const decide = name === "stored clock" ? (key: string) => stored.allow(key) : await LIMITERS[name](allowance);
 const keys = Array.from({ length: clients }, (_, index) => Buffer.from(keyText("ipv4", index)).toString());
 
 function run(calls: number): void {
-  for (let call = 0; call < calls; call++) decide(keys[call % clients]);
+  for (let call = 0; call < calls; call++) {
+    clock.storedMs += 0.001;
+    decide(keys[call % clients]);
+  }
 }
 
 for (let round = 0; round < 20; round++) run(CALLS / 10);

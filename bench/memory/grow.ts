@@ -30,9 +30,9 @@ const source = new KeySource("ipv4", CLIENTS);
 const times = new Float32Array(CLIENTS).fill(1);
 
 async function settledMemory(): Promise<NodeJS.MemoryUsage> {
-  for (let round = 0; round < 3; round++) {
+  for (let round = 0; round < 6; round++) {
     globalThis.gc?.();
-    await setTimeout(100);
+    await setTimeout(200);
   }
   return process.memoryUsage();
 }
@@ -57,7 +57,7 @@ const endMs = grownMs + WINDOW_MS + (CLEAN_UP_MS[name] ?? 0) + 2000;
 for (let lastMs = clock.now(); evicts && lastMs < endMs; ) {
   await new Promise(setImmediate);
   for (let call = 0; call < 64; call++) {
-    decide("192.0.2.1");
+    decide(source.parse(0));
     const nowMs = clock.now();
     if (nowMs > grownMs + WINDOW_MS / 2) evictingMs = Math.max(evictingMs, nowMs - lastMs);
     lastMs = nowMs;

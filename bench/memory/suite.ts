@@ -2,13 +2,15 @@ import { printTable, runAlone, verdict } from "../lib/harness.js";
 import { type LimiterName, PEERS } from "../lib/limiters.js";
 import type { Growth } from "./grow.js";
 
+// A young generation of constant size stays out of the difference in resident memory.
+const FLAGS = ["--expose-gc", "--min-semi-space-size=16", "--max-semi-space-size=16"];
 const names: LimiterName[] = ["headgate", "headgate-ts", ...PEERS];
 // Buckets in a Map are never evicted.
 const evicts = (name: LimiterName): boolean => name !== "limiter";
 const results = names.map((name) =>
-  runAlone<Growth>(new URL("grow.ts", import.meta.url), { name, evicts: evicts(name) }, ["--expose-gc"]),
+  runAlone<Growth>(new URL("grow.ts", import.meta.url), { name, evicts: evicts(name) }, FLAGS),
 );
-const garbage = (name: LimiterName, clients: number): string =>
+const garbage = (name: string, clients: number): string =>
   runAlone<number>(new URL("garbage.ts", import.meta.url), { name, clients }).toFixed(1);
 
 printTable(
@@ -45,5 +47,5 @@ console.log(
 printTable(
   "Bytes allocated by a call in steady state",
   ["Limiter", "1 client", "10,000 clients"],
-  names.slice(0, 5).map((name) => [name, garbage(name, 1), garbage(name, 10_000)]),
+  ["stored clock", ...names.slice(0, 5)].map((name) => [name, garbage(name, 1), garbage(name, 10_000)]),
 );
