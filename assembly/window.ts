@@ -155,10 +155,11 @@ export function chargeRing(record: i32, ring: i32, untilUs: f64, amount: f64, ti
 /** The index of the entry that a charge at `atUs` went into, or -1 if it is gone. */
 function entryChargedAt(limit: i32, ring: i32, atUs: f64): i32 {
   const untilUs: f64 = expiryUs(limit, atUs);
-  const index: i32 = countExpired(ring, isOpened(limit) ? atUs : untilUs - 1);
-  if (index === getI32(ring + Ring.Count)) return -1;
+  // After a change of policy several opened windows may overlap, and a charge joins the newest.
+  const index: i32 = countExpired(ring, untilUs) - 1;
+  if (index < 0) return -1;
   const foundUs: f64 = getF64(entryAt(ring, index) + Entry.ExpiryUs);
-  return foundUs <= untilUs && foundUs > nowUs() ? index : -1;
+  return foundUs > larger(isOpened(limit) ? atUs : untilUs - 1, nowUs()) ? index : -1;
 }
 
 /**

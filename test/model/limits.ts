@@ -169,7 +169,7 @@ class Window {
       const ownUs = this.expiryUs(chargedUs);
       const shares = ({ expiryUs }) =>
         this.opened ? expiryUs > chargedUs && expiryUs <= ownUs : expiryUs === ownUs;
-      entries = entries.filter(shares).slice(0, 1);
+      entries = entries.filter(shares).slice(-1);
     }
     for (const entry of entries) {
       const taken = min(amount, entry.amount);

@@ -130,6 +130,14 @@ onBothEngines("corrections", (make) => {
     expect([...used(limiter), ...used(at(1000))]).toEqual([3, left]);
   });
 
+  it("refund finds its charge among the opened windows that a change of policy left", () => {
+    const { limiter, at } = make(WINDOW);
+    for (const ms of [0, 500]) at(ms).allow("a");
+    limiter.setPolicy({ ...WINDOW, align: "first" });
+    limiter.refund("a", 3, { chargedAtMs: at(600).consume("a", 3).atMs });
+    expect([...used(limiter), ...used(at(1000))]).toEqual([2, 1]);
+  });
+
   it("charge goes past the limit, and the debt is waited out", () => {
     const { limiter } = make(HYBRID);
     limiter.charge("a", 25);
