@@ -54,7 +54,7 @@ async function runSampled(trial, sampled, label) {
   } catch (error) {
     if (!(error instanceof Saturated)) throw error;
     for (const on of [0, 1]) for (const key of KEYS) await trial.run({ name: "reset", on, key }, label);
-    if (sampled.policy) await trial.run(sampled, label);
+    if (sampled.name.endsWith("Policy")) await trial.run(sampled, label);
   }
 }
 
