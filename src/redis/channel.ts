@@ -4,8 +4,9 @@ import { systemClock } from "../clock.js";
 import { type Connection, connect, type RedisClient } from "./connection.js";
 import { isRevoked, type Request, revoke, writePlan } from "./plan.js";
 
-/** Few enough to hold the server for well under a millisecond, and to keep it busy while we read. */
+/** Few enough to hold the server only briefly, and for it to work on one batch while we read another. */
 const BATCH_CALLS = 64;
+const MOST_MISSES = 3;
 
 /** What the script said of a call (large numbers may be text), or why nothing is known. */
 export type Reply = unknown[] | number | string | Error;
@@ -22,6 +23,8 @@ interface Batch {
   /** Emptied when they are settled. */
   calls: Call[];
   plan: Buffer | undefined;
+  /** How often it has counted in vain on another batch to bring the script. */
+  misses: number;
 }
 
 const channels = new WeakMap<object, Channel>();
@@ -42,7 +45,8 @@ export class Channel {
   private timer: NodeJS.Timeout | undefined;
   private timerMs = Infinity;
   private flushing = false;
-  private hasSentSource = false;
+  /** How often the script's text has gone out on this connection. */
+  private sourcesSent = 0;
   /** The server's clock minus `systemClock` lies between these. */
   private leastLeadMs = 0;
   private mostLeadMs = Infinity;
@@ -84,6 +88,7 @@ export class Channel {
       deadlineMs: systemClock.now() + timeoutMs,
       calls: [],
       plan: undefined,
+      misses: 0,
     };
     this.open.set(slot, batch);
     this.unsettled.add(batch);
@@ -130,7 +135,7 @@ export class Channel {
     // Not at once: a caller that retries in a loop must leave the event loop time to reconnect.
     if (known) setImmediate(() => this.fail(batch, known));
     else if (connecting) this.hold(batch);
-    else this.send(batch, !this.hasSentSource);
+    else this.send(batch, this.sourcesSent === 0);
   }
 
   private hold(batch: Batch): void {
@@ -142,7 +147,7 @@ export class Channel {
   private resume(): void {
     if (this.connection.isConnecting()) return;
     this.outage = undefined;
-    for (const batch of this.waitingToConnect) this.send(batch, !this.hasSentSource);
+    for (const batch of this.waitingToConnect) this.send(batch, this.sourcesSent === 0);
     this.waitingToConnect.clear();
     this.timer?.unref();
   }
@@ -152,7 +157,7 @@ export class Channel {
     for (const { plan } of this.sent) revoke(plan as Buffer);
     this.stalled.clear();
     if (!wasOnlyOne) return;
-    this.hasSentSource = false;
+    this.sourcesSent = 0;
     const error = new Error("the connection to Redis closed before it answered");
     for (const batch of this.sent) this.fail(batch, error);
   }
@@ -164,7 +169,8 @@ export class Channel {
     const plan = writePlan(batch.calls, (batch.deadlineMs + this.mostLeadMs) * 1000);
     batch.plan = plan;
     this.sent.add(batch);
-    this.hasSentSource = true;
+    if (withSource) this.sourcesSent++;
+    const { sourcesSent } = this;
     let replies: Reply[] | Error;
     try {
       const names = batch.calls.map(({ name }) => name);
@@ -175,7 +181,7 @@ export class Channel {
     this.sent.delete(batch);
     this.stalled.delete(batch.slot);
     if (batch.calls.length === 0) return;
-    if (!Array.isArray(replies)) return this.recover(batch, replies, isRevoked(plan));
+    if (!Array.isArray(replies)) return this.recover(batch, replies, sourcesSent);
     const serverMs = Number(replies[0]) / 1000;
     this.leastLeadMs = serverMs - systemClock.now();
     this.mostLeadMs = serverMs - sentMs;
@@ -190,8 +196,12 @@ export class Channel {
     }
   }
 
-  private recover(batch: Batch, error: Error, mayHaveRun: boolean): void {
-    if (!mayHaveRun && `${error?.message}`.startsWith("NOSCRIPT")) return void this.send(batch, true);
+  private recover(batch: Batch, error: Error, sourcesSentBefore: number): void {
+    if (!isRevoked(batch.plan as Buffer) && `${error?.message}`.startsWith("NOSCRIPT")) {
+      // The text is long, and one batch's copy serves all that follow it to the same server.
+      this.send(batch, this.sourcesSent === sourcesSentBefore || ++batch.misses > MOST_MISSES);
+      return;
+    }
     // A cluster behind one address looks like a single server until it says this.
     if (`${error?.message}`.includes("CROSSSLOT")) this.bySlot = true;
     this.fail(batch, error);

@@ -71,18 +71,35 @@ describe.skipIf(!hasRedis)("a three-node cluster", () => {
       expect(await limiter.consume("k")).toMatchObject({ allowed: true, remaining: 0 });
     });
 
-    it("goes on with two nodes while the third is frozen", async () => {
+    it("sends the script's text only a few times after a flush", async () => {
+      const limiter = newLimiter(await cluster.connect(library), THREE);
+      await times(30, (key) => limiter.peek(key));
+      for (const admin of cluster.admins)
+        await Promise.all([admin.script("FLUSH"), admin.config("RESETSTAT")]);
+      expect(admitted(await times(600, (key) => limiter.allow(key)))).toBe(600);
+      for (const admin of cluster.admins) {
+        expect(Number(/cmdstat_eval:calls=(\d+)/.exec(await admin.info("commandstats"))[1])).toBeLessThan(
+          100,
+        );
+      }
+    });
+
+    it.each([
+      ["frozen", "freeze", "thaw"],
+      ["killed", "kill", "start"],
+    ])("goes on with two nodes while the third is %s", async (_, harm, heal) => {
       const prefix = newPrefix();
       const limiter = newLimiter(await cluster.connect(library), { ...THREE, prefix, timeoutMs: 1500 });
       limiter.on("error", () => {});
       const nodes = await times(30, (key) => nodeOf(`${prefix}|${key}`));
-      await times(30, (key) => limiter.peek(key));
-      cluster.nodes[2].freeze();
-      const decisions = await times(30, (key) => limiter.consume(key)).finally(cluster.nodes[2].thaw);
+      const isWell = async () => !(await times(30, (key) => limiter.allow(key, 1e-6))).includes(false);
+      await until(isWell);
+      await cluster.nodes[2][harm]();
+      const decisions = await times(30, (key) => limiter.consume(key)).finally(cluster.nodes[2][heal]);
       expect(decisions.map(({ reason }) => reason)).toEqual(
         nodes.map((node) => (node === 2 ? "unavailable" : undefined)),
       );
-      await until(async () => !(await times(30, (key) => limiter.allow(key, 1e-6))).includes(false));
+      await until(isWell);
     });
   });
 });

@@ -76,6 +76,12 @@ describe.skipIf(!hasRedis).each(LIBRARIES)("with %s", (library) => {
 
     it.each([
       ["a bucket, when it is full", { rate: 0.01, burst: 5 }, (own) => own.allow("k", 2), 200_000],
+      [
+        "a fixed window, when it ends",
+        { limit: 5, windowMs: 90_000, align: "first" },
+        (own) => times(3, () => own.allow("k")),
+        90_000,
+      ],
       ["a window, when it is empty", { limit: 5, windowMs: 90_000 }, (own) => own.allow("k"), 90_000],
       [
         "a warm bucket, when it is cold",
@@ -104,6 +110,13 @@ describe.skipIf(!hasRedis).each(LIBRARIES)("with %s", (library) => {
       const leftMs = await fixture.admin.pttl(`${prefix}|k`);
       expect(leftMs).toBeLessThanOrEqual(lifeMs);
       expect(leftMs).toBeGreaterThan(lifeMs - 5000);
+    });
+
+    it("outlast a fixed window while the bucket beside it refills", async () => {
+      const prefix = newPrefix();
+      const own = limiter({ rate: 0.01, burst: 9, limit: 5, windowMs: 150_000, align: "first", prefix });
+      expect(admitted(await times(6, () => own.allow("k")))).toBe(5);
+      expect(await fixture.admin.pttl(`${prefix}|k`)).toBeGreaterThan(490_000);
     });
 
     it("keep for ever a bucket that never refills", async () => {

@@ -18,7 +18,7 @@ local function admit(key, value, numbers, stamp, sinceUs, written, nowUs, amount
       return
     end
   end
-  local wholeUs, least, tightest, filled, emptied = nowUs, 1 / 0, 0, nil, nil
+  local wholeUs, wasWholeUs, least, tightest, filled, emptied = nowUs, nowUs, 1 / 0, 0, nil, nil
   for rule = 2, #numbers, ${RULE_NUMBERS} do
     local kind, room, left, untilUs = numbers[rule], numbers[rule + 1] - amount, nil, nil
     if kind == ${Kind.Bucket} then
@@ -45,6 +45,7 @@ local function admit(key, value, numbers, stamp, sinceUs, written, nowUs, amount
       untilUs = (stepUs > 0 and floor((nowUs + numbers[rule + 2]) / stepUs) * stepUs or nowUs) + numbers[rule + 4]
       if newestUs >= untilUs or (newestUs > nowUs and kind == ${Kind.OpenedWindow}) then
         untilUs, to = newestUs, to - ${BYTES}
+        if newestUs > wasWholeUs then wasWholeUs = newestUs end
       end
       if sealed > 0 then
         local oldestUs, id, first, field, chunk
@@ -96,7 +97,7 @@ local function admit(key, value, numbers, stamp, sinceUs, written, nowUs, amount
     if describes and left < least then least, tightest = left, (rule - 2) / ${RULE_NUMBERS} end
   end
   if value and at ~= #value + 1 then return end
-  put(key, written, wholeUs)
+  put(key, written, wholeUs, wholeUs == wasWholeUs and #written == #value)
   if filled then call('HSET', key, unpack(filled)) end
   if emptied then call('HDEL', key, unpack(emptied)) end
   return describes and { ${Outcome.Allowed}, nowUs, nowUs, exact(wholeUs), least > 0 and least or 0, tightest } or 0

@@ -20,9 +20,9 @@ local call, decode, encode, sub, format = redis.call, struct.unpack, struct.pack
 local floor, ceil, huge, unpack, pcall, KEYS = math.floor, math.ceil, math.huge, unpack, pcall, KEYS
 local plan, time = ARGV[1], call('TIME')
 local serverUs = time[1] * 1e6 + time[2]
-local answers = { serverUs }
 local isLive, deadlineUs, at = decode('<BdI4', plan)
-if isLive == 0 or serverUs > deadlineUs then return answers end
+if isLive == 0 or serverUs > deadlineUs then return { serverUs } end
+local answers = { serverUs, nil }
 
 local readingUs, clockIsOwn, lastLifeMs, lifeText
 -- By key: what this script has written, and whether the key is a hash.
@@ -44,16 +44,20 @@ local function fieldOf(id, number)
   return encode('<dd', id, number)
 end
 
-local function put(key, value, untilUs)
-  local lifeMs = untilUs <= ${MAX_EXACT} and ceil((untilUs - readingUs) / 1000)
-  if lifeMs and clockIsOwn and lifeMs < ${SHORTEST_LIFE_ON_OWN_CLOCK_MS} then lifeMs = ${SHORTEST_LIFE_ON_OWN_CLOCK_MS} end
-  -- Redis is slow to turn a number into an argument.
-  if lifeMs ~= lastLifeMs then lastLifeMs, lifeText = lifeMs, lifeMs and format('%d', lifeMs) end
-  if hashed[key] then
-    call('HSET', key, '${Stored.HeadField}', value)
-    if lifeMs then call('PEXPIRE', key, lifeText) else call('PERSIST', key) end
-  elseif lifeMs then call('PSETEX', key, lifeText, value)
-  else call('SET', key, value) end
+local function put(key, value, untilUs, keepsLengthAndExpiry)
+  if keepsLengthAndExpiry and not clockIsOwn then
+    if hashed[key] then call('HSET', key, '${Stored.HeadField}', value) else call('SETRANGE', key, '0', value) end
+  else
+    local lifeMs = untilUs <= ${MAX_EXACT} and ceil((untilUs - readingUs) / 1000)
+    if lifeMs and clockIsOwn and lifeMs < ${SHORTEST_LIFE_ON_OWN_CLOCK_MS} then lifeMs = ${SHORTEST_LIFE_ON_OWN_CLOCK_MS} end
+    -- Redis is slow to turn a number into an argument.
+    if lifeMs ~= lastLifeMs then lastLifeMs, lifeText = lifeMs, lifeMs and format('%d', lifeMs) end
+    if hashed[key] then
+      call('HSET', key, '${Stored.HeadField}', value)
+      if lifeMs then call('PEXPIRE', key, lifeText) else call('PERSIST', key) end
+    elseif lifeMs then call('PSETEX', key, lifeText, value)
+    else call('SET', key, value) end
+  end
   values[key] = value
 end
 ${admit}

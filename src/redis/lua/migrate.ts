@@ -1,8 +1,9 @@
 // The port of assembly/migrate.ts, and what a local limiter never meets: another host's policy.
 import { MAX_EXACT } from "../../../assembly/layout.js";
 
-/** A longer log is re-dated in this many steps, which bounds the time and errs towards refusing. */
-const MOST_REDATED = 2048;
+/** One script re-dates this many entries one by one. Past that a log goes in steps, which errs towards refusing. */
+const MOST_REDATED = 4096;
+const FEWEST_STEPS = 64;
 const MOST_OTHER_POLICIES = 3;
 /** Without it, a host whose limits recover quickly would inherit afresh at each call, and might never admit. */
 const OTHER_HOST_GRACE_US = 60e6;
@@ -38,10 +39,13 @@ local function sameTiming(a, b)
     and a.spanUs == b.spanUs and a.shortestLifeUs == b.shortestLifeUs
 end
 
+local stepsLeft = ${MOST_REDATED}
+
 local function redate(account, sourceIndex, target, toScale, copy)
   local log, source, fromScale = account[sourceIndex], account.policy[sourceIndex], account.policy.scale
   local index, last, held = countExpired(log, nowUs) - 1, countOf(log) - 1, heldAmount(log)
-  local stride, keepsExpiries = ceil((last - index) / ${MOST_REDATED}), sameTiming(source, target)
+  local stride, keepsExpiries = ceil((last - index) / max(stepsLeft, ${FEWEST_STEPS})), sameTiming(source, target)
+  stepsLeft = stepsLeft - (last - index)
   local live = rescale(held - sumThrough(log, index), fromScale, toScale)
   local entries, copied, newestUs = {}, 0, nil
   while index < last do
