@@ -75,7 +75,8 @@ async function serverSeconds(): Promise<number> {
   return [...used].reduce((sum, [, seconds]) => sum + Number(seconds), 0);
 }
 
-await drive(256, () => calls >= keyCount * (entries ?? 1));
+// Creates every key, and warms the path that will be measured.
+await drive(entries ? 256 : inFlight, () => calls >= keyCount * (entries ?? 1));
 await driveFor(measureMs / 2);
 const [callsBefore, secondsBefore, startMs] = [calls, await serverSeconds(), performance.now()];
 await driveFor(measureMs);

@@ -30,8 +30,8 @@ end
 -- The index of the entry that a charge at that time went into, unless it is gone.
 local function entryChargedAt(limit, log, atUs)
   local untilUs = expiryUs(limit, atUs)
-  local index = countExpired(log, limit.isOpened and atUs or untilUs - 1)
-  if index < countOf(log) and expiryAt(log, index) <= untilUs then return index end
+  local index = countExpired(log, untilUs) - 1
+  if index >= 0 and expiryAt(log, index) > (limit.isOpened and atUs or untilUs - 1) then return index end
 end
 
 local function refundWindow(limit, log, amount, chargedUs, unsent)
