@@ -9,6 +9,7 @@ export const systemClock: Clock = { now: () => originMs + timer.now() };
 
 /** A clock for tests and simulations. It drives waiting too. */
 export class ManualClock implements Clock {
+  readonly manual = true;
   private startMs: number;
   /** Kept apart, since adding small steps to an epoch-sized number would round each one. */
   private elapsedMs = 0;

@@ -143,6 +143,8 @@ export interface Clock {
   now(): number;
   /** Calls back after `delayMs` and returns a way to cancel. Default: `setTimeout`. */
   schedule?(callback: () => void, delayMs: number): () => void;
+  /** True if time moves only when told to. Nothing can stall then, so waiters are charged without delay. */
+  readonly manual?: boolean;
 }
 
 export interface QueueOptions {

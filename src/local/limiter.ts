@@ -34,7 +34,7 @@ import {
 } from "../validate.js";
 import { BuriedReceipts, type ReceiptFields } from "../waiting/buried.js";
 import { type Store, WaitingLimiter } from "../waiting/limiter.js";
-import type { Part } from "../waiting/queue.js";
+import type { Part } from "../waiting/line.js";
 import { allowRecords } from "./batch.js";
 import { chargeAll } from "./charges.js";
 import { FewKeys } from "./few-keys.js";
@@ -148,6 +148,8 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
   allowMany(keys: ArrayLike<Key | ClientHandle>, costs: number | ArrayLike<number> = 1): Uint8Array {
     checkBatch(keys, costs);
     const { ledger } = this;
+    if (this.waiters?.depth)
+      for (const key of Array.from(keys)) this.waiters.settledLine(keyOf(this.target(key)));
     ledger.tick(keys.length);
     const batched =
       this.watched || ledger.machine.shared ? undefined : allowRecords(ledger.machine, this, keys, costs);
@@ -173,7 +175,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
   /** Like `allowAll`, with the decision of the part that must wait longest, or has the least left. */
   consumeAll(charges: readonly Charge<RateLimiter>[]): Decision {
     const parts = this.parts(charges);
-    const blocked = parts.some(({ queue, key, cost }) => cost > 0 && queue.lines.has(key));
+    const blocked = parts.some(({ queue, key, cost }) => cost > 0 && queue.settledLine(key));
     const decision = blocked
       ? parts.map(({ queue, key, cost }) => queue.host.limiter.peek(key, cost)).reduce(tightest)
       : this.attempt(parts);
@@ -288,10 +290,11 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
     return key.owner === this ? key : misuse("a handle", "from this limiter", key.key);
   }
 
-  /** Checks a call's key and cost, and reads the clock for it. */
-  private start(key: Key, cost: number): Target {
+  /** Checks a call's key and cost, lets earlier calls of `wait` go first, and reads the clock. */
+  private start(key: Key, cost: number, settles = true): Target {
     const target = (typeof key === "object" ? undefined : this.fewKeys?.handleFor(key)) ?? this.target(key);
     checkCost(cost);
+    if (this.watched && settles) this.waiters?.settledLine(keyOf(target));
     this.ledger.tick();
     return target;
   }
@@ -338,7 +341,15 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
 
   private outlook(key: Key, cost: number, aheadCost?: number): Decision {
     return this.ledger.decision(
-      this.decide(this.start(key, cost), Operation.Peek, cost, 0, true, undefined, aheadCost),
+      this.decide(
+        this.start(key, cost, aheadCost === undefined),
+        Operation.Peek,
+        cost,
+        0,
+        true,
+        undefined,
+        aheadCost,
+      ),
     );
   }
 
@@ -362,16 +373,18 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
 
   /** Charges the parts whoever is waiting, and counts an admission in each of their limiters. */
   private attempt(parts: Parts): Decision {
-    const entries = parts.map(({ queue, key, cost }) => ({ ledger: queue.host.limiter.ledger, key, cost }));
     let decision: Decision;
-    if (entries.length === 1) {
-      const [{ ledger, key, cost }] = entries;
-      ledger.tick();
-      decision = ledger.decision(ledger.perform(key, Operation.Consume, cost, 0, true));
+    if (parts.length === 1) {
+      const { queue, key, cost } = parts[0];
+      const { limiter } = queue.host;
+      const target = limiter.start(key, cost, false);
+      decision = limiter.ledger.decision(limiter.ledger.perform(target, Operation.Consume, cost, 0, true));
     } else {
-      decision = chargeAll(entries);
+      decision = chargeAll(
+        parts.map(({ queue, key, cost }) => ({ ledger: queue.host.limiter.ledger, key, cost })),
+      );
     }
-    if (decision.allowed) for (const { ledger } of entries) ledger.count(Outcome.Allowed);
+    if (decision.allowed) for (const { queue } of parts) queue.host.limiter.ledger.count(Outcome.Allowed);
     return decision;
   }
 

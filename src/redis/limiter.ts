@@ -35,7 +35,7 @@ import {
 } from "../validate.js";
 import { BuriedReceipts, type ReceiptFields } from "../waiting/buried.js";
 import { COMMON_OPTIONS, type Store, WaitingLimiter } from "../waiting/limiter.js";
-import type { Part } from "../waiting/queue.js";
+import type { Part } from "../waiting/line.js";
 import { Channel } from "./channel.js";
 import { RedisClientHandle } from "./handle.js";
 import { checkPrefix } from "./keys.js";

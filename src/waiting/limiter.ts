@@ -21,7 +21,8 @@ import {
   checkWhole,
   misuse,
 } from "../validate.js";
-import { type Part, Queue, type QueueHost } from "./queue.js";
+import { Part } from "./line.js";
+import { Queue, type QueueHost } from "./queue.js";
 
 export const COMMON_OPTIONS: readonly string[] = [
   "clock",
@@ -110,7 +111,7 @@ export abstract class WaitingLimiter<Self> {
       ) {
         misuse("limiter", "of the same kind as the one called", limiter);
       }
-      const part = { queue: limiter.queue(), key: checkKey(key), cost: checkCost(cost) };
+      const part = new Part<{ limiter: Self }>(limiter.queue(), checkKey(key), checkCost(cost));
       const same = parts.find((other) => other.queue === part.queue && other.key === part.key);
       if (same) same.cost += part.cost;
       else parts.push(part);
@@ -128,7 +129,7 @@ export abstract class WaitingLimiter<Self> {
 
   /** Resolves when the cost has been charged. Order is priority, then arrival. */
   wait(key: Key, cost = 1, options?: WaitOptions): Promise<Decision> {
-    return this.join([{ queue: this.queue(), key: checkKey(key), cost: checkCost(cost) }], options);
+    return this.join([new Part(this.queue(), checkKey(key), checkCost(cost))], options);
   }
 
   /** Resolves when every charge has been made, all at one moment. */
@@ -147,17 +148,16 @@ export abstract class WaitingLimiter<Self> {
       cost = 1,
       ...waitOptions
     } = checkOptions("throttle", options, ["key", "cost", ...WAIT_OPTIONS]);
+    const ownOptions = Object.keys(waitOptions).length > 0 ? waitOptions : undefined;
     const limiter = this;
     // Not an async function, which would hold its whole frame for each call that waits.
     return function (this: This, ...args: Args): Promise<Awaited<Result>> {
       try {
         const ownKey = typeof key === "function" ? key(...args) : key;
         const ownCost = typeof cost === "function" ? cost(...args) : cost;
-        const { admittedAtOnce } = limiter.queue();
-        const turn = limiter.wait(ownKey, ownCost, waitOptions);
-        const run = (): Awaited<Result> => action.apply(this, args) as Awaited<Result>;
-        // Once charged it must run now: the rest of the caller's task may stall, and bunch it with later calls.
-        return limiter.queue().admittedAtOnce === admittedAtOnce ? turn.then(run) : Promise.resolve(run());
+        return limiter
+          .wait(ownKey, ownCost, ownOptions)
+          .then(() => action.apply(this, args) as Awaited<Result>);
       } catch (error) {
         return Promise.reject(error);
       }
@@ -166,9 +166,7 @@ export abstract class WaitingLimiter<Self> {
 
   /** Waiters on one key, or on all. */
   queueDepth(key?: Key): number {
-    return (
-      (key === undefined ? this.waiters?.depth : this.waiters?.lines.get(checkKey(key))?.items.length) ?? 0
-    );
+    return (key === undefined ? this.waiters?.depth : this.waiters?.lines.get(checkKey(key))?.size) ?? 0;
   }
 
   /** Returns a function that ends the subscription. */

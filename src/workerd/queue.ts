@@ -1,7 +1,8 @@
 // The workerd build takes its queue from here.
 import type { Decision } from "../types.js";
 import { Alarms } from "../waiting/alarms.js";
-import { type Part, Queue as TimerQueue } from "../waiting/queue.js";
+import type { Part } from "../waiting/line.js";
+import { Queue as TimerQueue } from "../waiting/queue.js";
 import { attend, runDue, schedule } from "./timers.js";
 
 /** Waiters whose requests have all ended have no timer left, so the calls that they hold up move them on. */

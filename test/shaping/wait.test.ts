@@ -225,6 +225,7 @@ describe("the timer", () => {
     const { limiter, note } = onFakeTimers(EACH_SECOND);
     for (let call = 0; call < 300; call++)
       note(call, limiter.wait(call % 100, 1, { maxDelayMs: 5000 + call }));
+    await vi.advanceTimersByTimeAsync(0);
     expect([limiter.queueDepth(), vi.getTimerCount()]).toEqual([200, 1]);
     limiter.close();
     expect(vi.getTimerCount()).toBe(0);
@@ -243,6 +244,7 @@ describe("the timer", () => {
     const setTimer = vi.spyOn(globalThis, "setTimeout");
     limiter.allow("a");
     note("x", limiter.wait("a"));
+    await vi.advanceTimersByTimeAsync(0);
     for (let step = 0; step < 3; step++) {
       const [, delayMs] = setTimer.mock.lastCall;
       expect(delayMs).toBeLessThan(2 ** 31);
@@ -269,11 +271,33 @@ describe("the timer", () => {
     },
   );
 
-  it("does not bunch throttled calls when their caller stalls", async () => {
+  it.each(["wait", "throttle"])("does not bunch calls of %s when their caller stalls", async (call) => {
     const { limiter, clock } = onFakeTimers({ limit: 2, windowMs: 100 });
-    const calls = Array.from({ length: 4 }, limiter.throttle(clock.now));
+    const send = call === "wait" ? () => limiter.wait("a").then(clock.now) : limiter.throttle(clock.now);
+    const calls = Array.from({ length: 4 }, send);
     clock.ms = 150;
+    await vi.advanceTimersByTimeAsync(0);
+    clock.ms = 250;
     await vi.advanceTimersToNextTimerAsync();
-    expect(await Promise.all(calls)).toEqual([0, 0, 150, 150]);
+    expect(await Promise.all(calls)).toEqual([150, 150, 250, 250]);
+  });
+
+  it("lets other calls follow a wait that could go at once, in their order", async () => {
+    const { limiter } = onFakeTimers({ limit: 5, windowMs: 100, maxQueue: 1 });
+    const turns = [limiter.wait("a"), limiter.wait("a")];
+    expect(limiter.allow("a")).toBe(true);
+    turns.push(limiter.wait("a"));
+    expect([...limiter.allowMany(["a", "a"])]).toEqual([1, 0]);
+    expect((await Promise.all(turns)).map(({ remaining }) => remaining)).toEqual([4, 3, 1]);
+  });
+
+  it("releases after a stall a waiter that fell due before its deadline", async () => {
+    const { limiter, clock, log, note } = onFakeTimers({ limit: 2, windowMs: 100 });
+    limiter.allow("a", 2);
+    for (const name of "xy") note(name, limiter.wait("a", 1, { maxDelayMs: 120 }));
+    await vi.advanceTimersByTimeAsync(0);
+    clock.ms = 500;
+    await vi.advanceTimersToNextTimerAsync();
+    expect(log).toEqual(["x@500", "y@500"]);
   });
 });
