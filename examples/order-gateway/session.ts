@@ -42,10 +42,7 @@ export class Session {
 
   /** Resolves to whether the venue accepted the order. */
   async send(order: Order): Promise<boolean> {
-    // An order that fits is written at once. After an `await`, it would first sit out the caller's other work.
-    if (!this.limiter.allow(this.venue)) {
-      await this.limiter.wait(this.venue, 1, { priority: order.type === "cancel" ? 1 : 0 });
-    }
+    await this.limiter.wait(this.venue, 1, { priority: order.type === "cancel" ? 1 : 0 });
     // Nothing slow belongs here: any time between the charge and the write comes out of the margin.
     if (!this.socket.writable) throw new Error(`${this.venue} disconnected`);
     this.socket.write(`${order.type} ${order.id}\n`);
