@@ -5,7 +5,7 @@ import { type Connection, connect, type RedisClient } from "./connection.js";
 import { isRevoked, type Request, revoke, writePlan } from "./plan.js";
 
 /** Few enough to hold the server only briefly, and for it to work on one batch while we read another. */
-const BATCH_CALLS = 64;
+const BATCH_CALLS = 128;
 const MOST_MISSES = 3;
 
 /** What the script said of a call (large numbers may be text), or why nothing is known. */

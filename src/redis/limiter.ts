@@ -1,7 +1,6 @@
 import { Cancellation, Outcome, Receipt } from "../../assembly/layout.js";
 import { systemClock } from "../clock.js";
-import { GUESSED_RETRY_MS, REASONS, tightest, toDecision, toUsage } from "../decision.js";
-import { RateLimitError } from "../errors.js";
+import { REASONS, tightest, toUsage } from "../decision.js";
 import type { RateLimiter } from "../index.js";
 import { checkReport, parseRepeated } from "../policy/clients.js";
 import { parsePolicy } from "../policy/parse.js";
@@ -9,7 +8,6 @@ import type {
   Charge,
   Decision,
   Key,
-  Limit,
   LimiterEvents,
   PauseOptions,
   Policy,
@@ -37,12 +35,13 @@ import { BuriedReceipts, type ReceiptFields } from "../waiting/buried.js";
 import { COMMON_OPTIONS, type Store, WaitingLimiter } from "../waiting/limiter.js";
 import type { Part } from "../waiting/line.js";
 import { Channel } from "./channel.js";
+import { Fallback, neverFits } from "./fallback.js";
 import { RedisClientHandle } from "./handle.js";
 import { checkPrefix } from "./keys.js";
 import { packDoubles } from "./plan.js";
 import { Command, Field } from "./protocol.js";
 import { KnownRefusals } from "./refusals.js";
-import { type Answer, OverloadError, Remote, readDecision, type Target } from "./remote.js";
+import { type Answer, Remote, readDecision, type Target } from "./remote.js";
 import { Policies } from "./terms.js";
 import type { RedisLimiterEvents, RedisRateLimiterOptions, RedisReservation, RedisStats } from "./types.js";
 
@@ -59,8 +58,7 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
   private readonly remote: Remote;
   private readonly policies: Policies;
   private readonly refusals: KnownRefusals;
-  private readonly local: RateLimiter | undefined;
-  private readonly failsOpen: boolean;
+  private readonly fallback: Fallback;
   private readonly buried = new BuriedReceipts();
   /** By key, the waiter whose turn has been put to Redis. */
   private readonly deciding = new Map<string, { cost: number; decision: Promise<Decision> }>();
@@ -71,13 +69,9 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
   constructor(options: RedisRateLimiterOptions) {
     super(options);
     const policy = parsePolicy(options, "options", [...OPTIONS, ...COMMON_OPTIONS]);
-    const { redis, clock, prefix = "headgate", fallback = "refuse" } = options;
+    const { redis, clock, prefix = "headgate" } = options;
     const { timeoutMs = 750, maxPending = 100_000, refusalCacheMs = 100 } = options;
-    if (fallback !== "refuse" && fallback !== "allow" && typeof fallback?.engine !== "string") {
-      misuse("fallback", '"refuse", "allow" or a RateLimiter', fallback);
-    }
-    this.local = typeof fallback === "string" ? undefined : fallback;
-    this.failsOpen = fallback === "allow";
+    this.fallback = new Fallback(options.fallback, () => this.remote.nowUs());
     this.policies = new Policies(policy, options.clients, options.policyFor);
     this.refusals = new KnownRefusals(checkNumber("refusalCacheMs", refusalCacheMs, 0, LONGEST_TIMEOUT_MS));
     this.remote = new Remote(
@@ -113,7 +107,7 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
   async peek(key: Key, cost = 1): Promise<Decision> {
     const target = this.start(key, cost);
     const answer = await this.inTurn(Command.Peek, target, cost);
-    if (answer instanceof Error) return this.local?.peek(key, cost) ?? this.guess(answer, target, cost);
+    if (answer instanceof Error) return this.fallback.decide("peek", answer, target, cost);
     const decision = readDecision(answer as number[], target.terms);
     if (decision.allowed && cost > 0) this.refusals.forget(target.key);
     return decision;
@@ -128,7 +122,7 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
   async usage(key: Key): Promise<Usage[]> {
     const target = this.start(key, 0);
     const answer = (await this.remote.ask(Command.Usage, target)) as number[] | Error;
-    if (answer instanceof Error) return this.local?.usage(key) ?? unavailable(answer);
+    if (answer instanceof Error) return this.fallback.usage(answer, target.key);
     return toUsage(target.terms.policy, answer[Field.NowUs], (field) => answer[Field.Rest + field]);
   }
 
@@ -189,13 +183,11 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     if (count === 0 || cost === 0) return count;
     this.refusals.invalidate(target.key);
     const answer = (await this.inTurn(Command.Take, target, cost, count)) as number[] | Error;
-    if (!(answer instanceof Error)) {
-      return this.settle(target, cost, readDecision(answer, target.terms)) ? answer[Field.Rest] : 0;
-    }
-    if (!this.local) return this.settle(target, cost, this.guess(answer, target, cost)) ? count : 0;
-    const granted = this.local.take(key, count, cost);
-    this.settle(target, cost, granted > 0 ? undefined : this.local.peek(key, cost));
-    return granted;
+    const [granted, first] =
+      answer instanceof Error
+        ? this.fallback.take(answer, target, count, cost)
+        : [answer[Field.Rest], readDecision(answer, target.terms)];
+    return this.settle(target, cost, first) ? granted : 0;
   }
 
   /** Charges the cost at the earliest time that it fits, and tells how far off that is. */
@@ -207,19 +199,17 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     const answer = (await this.inTurn(Command.Reserve, target, cost, maxDelayUs, generation)) as
       | number[]
       | Error;
-    if (answer instanceof Error && this.local) {
-      const standIn = this.local.reserve(key, cost, options);
-      const { ok, delayMs, reason } = standIn;
-      this.settle(target, cost, { reason, retryAfterMs: delayMs });
-      return { ok, delayMs, reason, cancel: async () => standIn.cancel() };
+    if (answer instanceof Error) {
+      const standIn = this.fallback.reserve(answer, target, cost, options);
+      this.settle(target, cost, { reason: standIn.reason, retryAfterMs: standIn.delayMs });
+      return standIn;
     }
-    const failed = answer instanceof Error;
-    const decision = failed ? this.guess(answer, target, cost) : readDecision(answer, target.terms);
+    const decision = readDecision(answer, target.terms);
     const ok = this.settle(target, cost, decision);
-    let receipt = failed ? [] : answer.slice(Field.Rest);
+    let receipt = answer.slice(Field.Rest);
     return {
       ok,
-      delayMs: ok && !failed ? (answer[Field.GrantUs] - answer[Field.NowUs]) / 1000 : decision.retryAfterMs,
+      delayMs: ok ? (answer[Field.GrantUs] - answer[Field.NowUs]) / 1000 : decision.retryAfterMs,
       reason: decision.reason,
       cancel: async () => {
         const held = receipt;
@@ -367,17 +357,6 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     this.tallies[reason ? REASONS.indexOf(reason) : Outcome.Allowed]++;
   }
 
-  /** The decision when there is neither an answer nor a local limiter. */
-  private guess(error: Error, { terms }: Target, cost: number): Decision {
-    const { limits } = terms.policy;
-    const nowUs = this.remote.nowUs();
-    const tooSmall = limits.findIndex((limit) => neverFits(cost, limit));
-    if (tooSmall >= 0) return toDecision(Outcome.Cost, nowUs, Infinity, nowUs, 0, limits, tooSmall);
-    // A flood must not be able to switch the limit off.
-    const passes = cost === 0 || (this.failsOpen && !(error instanceof OverloadError));
-    return toDecision(passes ? Outcome.Allowed : Outcome.Unavailable, nowUs, nowUs, nowUs, 0, limits, 0);
-  }
-
   /** `Allow` or `Consume`. The first gives no decision when it admits. */
   private async spend(command: Command, target: Target, cost: number): Promise<Decision | undefined> {
     const { key, terms, readingUs } = target;
@@ -390,7 +369,7 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     const { changes } = refusals;
     const askedMs = systemClock.now();
     const answer = await this.inTurn(command, target, cost);
-    if (answer instanceof Error) return this.local?.consume(key, cost) ?? this.guess(answer, target, cost);
+    if (answer instanceof Error) return this.fallback.decide("consume", answer, target, cost);
     const decision = answer && readDecision(answer, terms);
     if (!decision?.reason) refusals.forget(key);
     else if (!queued && changes === refusals.changes)
@@ -432,10 +411,7 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
   ): Promise<void> {
     this.refusals.invalidate(target.key);
     const answer = await this.remote.ask(command, target, cost, argument);
-    if (answer instanceof Error) {
-      if (this.local) instead(this.local);
-      else if (!this.failsOpen) unavailable(answer);
-    }
+    if (answer instanceof Error) this.fallback.correct(answer, instead);
     if (command === Command.Refund || command === Command.Reset) this.waiters?.replan(target.key);
   }
 
@@ -480,6 +456,7 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
   private async attempt(parts: Parts): Promise<Decision> {
     const entries = parts.map(({ queue: { host }, key, cost }) => ({
       limiter: host.limiter,
+      fallback: host.limiter.fallback,
       target: host.limiter.start(key, cost),
       cost,
     }));
@@ -492,21 +469,12 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
       }),
     );
     const [error] = answers;
-    let decision: Decision;
-    if (error instanceof Error) {
-      const charges = entries.flatMap(({ limiter: { local }, target, cost }) =>
-        local ? { limiter: local, key: target.key, cost } : [],
-      );
-      const guesses = entries.flatMap(({ limiter, target, cost }) =>
-        limiter.local ? [] : limiter.guess(error, target, cost),
-      );
-      decision =
-        guesses.find(({ allowed }) => !allowed) ?? charges[0]?.limiter.consumeAll(charges) ?? guesses[0];
-    } else {
-      decision = entries
-        .map(({ target }, index) => readDecision(answers[index] as number[], target.terms))
-        .reduce(tightest);
-    }
+    const decision =
+      error instanceof Error
+        ? Fallback.consumeAll(error, entries)
+        : entries
+            .map(({ target }, index) => readDecision(answers[index] as number[], target.terms))
+            .reduce(tightest);
     if (decision.allowed) for (const { limiter } of entries) limiter.count(undefined);
     return decision;
   }
@@ -530,14 +498,4 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
       countRefusal: (reason) => this.count(reason),
     };
   }
-}
-
-/** True only where the script would agree, however it rounds. */
-function neverFits(cost: number, { capacity }: Limit): boolean {
-  return cost > capacity * (1 + 1e-14);
-}
-
-/** For calls that have no refusal to return. */
-function unavailable(cause: Error): never {
-  throw Object.assign(new RateLimitError("refused", "unavailable", GUESSED_RETRY_MS), { cause });
 }

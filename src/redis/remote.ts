@@ -70,18 +70,17 @@ export class Remote {
     return redisName(this.prefix, key);
   }
 
-  /** Why `count` more calls cannot be taken on, if so. */
-  refuses(count: number): Error | undefined {
+  /** Why `count` more calls cannot be taken on, if so. It comes a turn later, or a retry loop would shut out the answers. */
+  refuses(count: number): Promise<Error> | undefined {
     if (this.pending + count <= this.maxPending) return undefined;
     this.overload ??= new OverloadError(`more than maxPending (${this.maxPending}) calls await Redis`);
-    return this.failed(this.overload);
+    const error = this.failed(this.overload);
+    return new Promise((resolve) => setImmediate(resolve, error));
   }
 
   /** Rejects only if the key holds something unreadable. */
   ask(command: Command, target: Target, cost = 0, argument = 0, detail?: Buffer): Promise<Answer> {
-    const refusal = this.refuses(1);
-    if (refusal) return new Promise((resolve) => setImmediate(resolve, refusal));
-    return this.send(command, this.nameOf(target.key), target, cost, argument, detail);
+    return this.refuses(1) ?? this.send(command, this.nameOf(target.key), target, cost, argument, detail);
   }
 
   send(

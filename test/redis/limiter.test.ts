@@ -30,11 +30,11 @@ describe.skipIf(!hasRedis).each(LIBRARIES)("with %s", (library) => {
       });
     });
 
-    it("join the calls of one turn, across limiters, up to 64 a script", async () => {
+    it("join the calls of one turn, across limiters, up to 128 a script", async () => {
       const [a, b] = [limiter({ limit: 9, ...HOUR }), limiter({ rate: 1, burst: 9 })];
       await a.allow("warm");
       expect(await scriptsRunBy(() => times(30, (key) => Promise.all([a.allow(key), b.peek(key)])))).toBe(1);
-      expect(await scriptsRunBy(() => times(640, (key) => a.allow(key)))).toBe(10);
+      expect(await scriptsRunBy(() => times(1280, (key) => a.allow(key)))).toBe(10);
     });
 
     it("keep the order of calls that are not awaited", async () => {
@@ -48,6 +48,17 @@ describe.skipIf(!hasRedis).each(LIBRARIES)("with %s", (library) => {
         one.allow("k"),
       ];
       expect(await Promise.all(calls)).toEqual([true, false, undefined, true, undefined, true]);
+    });
+
+    it("refuse past maxPending, and drain while callers retry in a loop", async () => {
+      const own = limiter({ limit: 99, ...HOUR, maxPending: 2 });
+      const errors = [];
+      own.on("error", ({ message }) => errors.push(message));
+      await times(10, async (index) => {
+        while (!(await (index % 2 ? own.allow("k") : own.allowAll([{ key: "k" }]))));
+      });
+      expect(errors[0]).toBe("more than maxPending (2) calls await Redis");
+      expect((await own.peek("k")).remaining).toBe(89);
     });
 
     it("take an allowMany longer than maxPending", async () => {

@@ -74,7 +74,7 @@ describe.skipIf(!hasRedis).each(LIBRARIES)("with %s", (library) => {
     const limiter = newLimiter(await server.connect(library), TEN);
     await limiter.allow("k");
     await (await server.connect()).script("FLUSH");
-    expect(admitted(await times(200, () => limiter.allow("k")))).toBe(9);
+    expect(admitted(await times(600, () => limiter.allow("k")))).toBe(9);
     expect(limiter.stats().unanswered).toBe(0);
   });
 
