@@ -1,13 +1,13 @@
 // `allow` for the usual policy (one bucket, one window, or both) on a client with nothing pending.
-// It is the same decision as decide.ts, with no loop and no call, which makes it several times faster.
+// It is the same decision as decide.ts, with no loop and hardly a call, which makes it several times faster.
 // Whatever needs a search or an allocation it leaves untouched for decide.ts.
 // Conditions are nested rather than joined, since V8 compiles `&&` and `||` in wasm to extra jumps.
 import { larger, nowUs, smaller, toAmount } from "./arithmetic";
 import { canDefer, defer } from "./deferred";
 import { journalEnd, rememberF64, rememberI32, setJournalEnd } from "./journal";
-import { Bucket, Client, Limit, Meta, Outcome, Policy, Shortcut, Slot } from "./layout";
+import { Bucket, Client, Extra, ExtraFlag, Limit, Meta, Outcome, Policy, Shortcut, Slot } from "./layout";
 import { getF64, getI32, putF64, putI32, SHARED, SLOT, toI32 } from "./machine";
-import { policyOf } from "./record";
+import { noteChange, policyOf, seenUs } from "./record";
 import { Entry, entryAt, heldAmount, push, Ring } from "./ring";
 import { expiryUs, Mark } from "./window";
 
@@ -33,7 +33,19 @@ function blame(bucket: i32, excessTicks: f64, windowWaitUs: f64): i32 {
 
 /** @inline */
 export function shortcut(record: i32): i32 {
-  if (getI32(record + Client.Meta) & (Meta.Extended | Meta.Merged)) return Outcome.Undecided;
+  const timeUs: f64 = getF64(record + Client.TimeUs);
+  // Another thread may have had a later reading.
+  if (SHARED) putF64(SLOT + Slot.NowUs, larger(nowUs(), seenUs(record)));
+  const atUs: f64 = nowUs();
+  let cells: i32 = record + Client.Cells;
+  let extra: i32 = 0;
+  if (getI32(record + Client.Meta) & (Meta.Extended | Meta.Merged)) {
+    if (getI32(record + Client.Meta) & Meta.Merged) return Outcome.Undecided;
+    extra = getI32(cells);
+    if (getI32(extra + Extra.Flags) & ExtraFlag.Vacant) return Outcome.Undecided;
+    if (larger(timeUs, getF64(extra + Extra.PausedUntilUs)) > atUs) return Outcome.Undecided;
+    cells = extra + Extra.Cells;
+  }
   const policy: i32 = policyOf(record);
   const parts: i32 = getI32(policy + Policy.Shortcut);
   if (!parts) return Outcome.Undecided;
@@ -47,24 +59,20 @@ export function shortcut(record: i32): i32 {
     wholeUnits = toI32(smaller(cost, Mark.Credit)) + 1;
   }
   if (amount > getF64(policy + Policy.MaxAmount)) return Outcome.Undecided;
-  const timeUs: f64 = getF64(record + Client.TimeUs);
-  // Another thread may have had a later reading.
-  if (SHARED) putF64(SLOT + Slot.NowUs, larger(nowUs(), timeUs));
-  const atUs: f64 = nowUs();
 
   const bucket: i32 = policy + Policy.Limits;
   let debt: f64 = 0;
   let excessTicks: f64 = 0;
   if (parts & Shortcut.Bucket) {
     const ticks: f64 = getF64(bucket + Bucket.TicksPerAmount);
-    debt = getF64(record + Client.Cells) - (atUs - timeUs) * getF64(bucket + Bucket.Refill);
+    debt = getF64(cells) - (atUs - timeUs) * getF64(bucket + Bucket.Refill);
     excessTicks = debt - (getF64(bucket + Limit.Capacity) - amount) * ticks;
     debt = larger(debt, getF64(bucket + Bucket.MarginTicks)) + amount * ticks;
   }
 
   if (parts & Shortcut.Window) {
     const window: i32 = bucket + (parts & Shortcut.Bucket);
-    const cell: i32 = record + Client.Cells + Shortcut.WindowCell;
+    const cell: i32 = cells + Shortcut.WindowCell;
     const untilUs: f64 = expiryUs(window, atUs);
     const mark: i32 = getI32(cell + 4);
     if (mark >= 0) {
@@ -113,9 +121,9 @@ export function shortcut(record: i32): i32 {
     return Outcome.Rate;
   }
 
-  if (SHARED)
-    setJournalEnd(rememberF64(rememberF64(journalEnd(), record + Client.TimeUs), record + Client.Cells));
+  if (SHARED) setJournalEnd(rememberF64(rememberF64(journalEnd(), record + Client.TimeUs), cells));
   putF64(record + Client.TimeUs, atUs);
-  putF64(record + Client.Cells, debt);
+  putF64(cells, debt);
+  if (extra) noteChange(extra);
   return Outcome.Allowed;
 }

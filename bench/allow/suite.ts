@@ -1,8 +1,10 @@
+import { writeFileSync } from "node:fs";
 import { printTable, runAlone, verdict } from "../lib/harness.js";
 import { type Allowance, type LimiterName, PEERS } from "../lib/limiters.js";
 import type { Timing } from "../lib/measure.js";
 import type { ByHandle } from "./by-handle.js";
 import type { ByKey } from "./by-key.js";
+import { chart, type Panel } from "./chart.js";
 
 const TRAFFIC: Record<string, Allowance> = {
   admitted: { limit: 1e9, windowMs: 1000 },
@@ -18,6 +20,7 @@ const count = (clients: number): string => clients.toLocaleString("en");
 
 /** The fastest peer's time on freshly parsed IPv4 keys, by traffic and clients. */
 const fastestNs = new Map<string, number>();
+const panels: Panel[] = [];
 
 function race(title: string, peers: LimiterName[], cases: [label: string, Case, target: number][]): void {
   const names: LimiterName[] = ["headgate", "headgate-ts", ...peers];
@@ -33,7 +36,14 @@ function race(title: string, peers: LimiterName[], cases: [label: string, Case, 
       }
       const times = timings.map(({ ns }) => ns);
       const bestNs = Math.min(...times.slice(2));
-      if (spec.kind === "ipv4" && !spec.reused) fastestNs.set(`${traffic} ${spec.clients}`, bestNs);
+      if (spec.kind === "ipv4" && !spec.reused) {
+        fastestNs.set(`${traffic} ${spec.clients}`, bestNs);
+        panels.push({
+          title: `${label} ${spec.clients > 1 ? "clients" : "client"}, ${traffic}`,
+          names,
+          times,
+        });
+      }
       const ratios = [verdict(bestNs / times[0], target)];
       if (flexible >= 0) ratios.push(verdict(times[flexible] / times[0], 10));
       rows.push([`${label}, ${traffic}`, ...times.map((ns) => ns.toFixed(0)), ...ratios]);
@@ -59,6 +69,8 @@ race(
   PEERS,
   [1, 10_000, 1_000_000].map((clients, index) => [count(clients), { clients, kind: "ipv4" }, 2 ** index]),
 );
+
+if (process.env.BENCH_CHART) writeFileSync(process.env.BENCH_CHART, chart(panels));
 
 // The two peers that answer with a promise are never the fastest.
 race("allow(key), other keys, ns a call", PEERS.slice(0, 3), [

@@ -21,6 +21,10 @@ export const CALLS = {
     limiter.on("refused", () => {});
     return (key) => limiter.allow(key);
   },
+  "allow, own policies": (limiter) => {
+    for (let index = 0; index < clients; index++) limiter.setClientPolicy(source.parse(index), HYBRID);
+    return (key) => limiter.allow(key);
+  },
   "allow, bucket alone": allowUnder({ rate: 1e9, burst: 1e9 }),
   "allow, bucketed window": allowUnder({ limit: 1e9, windowMs: 60_000, resolutionMs: 1000 }),
   "allow, three limits": allowUnder({ limits: [HYBRID, { limit: 1e9, windowMs: 500 }] }),

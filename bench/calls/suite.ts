@@ -9,6 +9,7 @@ const CALLS: CallJob["call"][] = [
   "allow",
   "allow, cost 2.5",
   "allow, with a listener",
+  "allow, own policies",
   "allow, bucket alone",
   "allow, bucketed window",
   "allow, three limits",

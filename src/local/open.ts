@@ -47,7 +47,7 @@ export function openLedger(options: RateLimiterOptions): Ledger {
   words[Header.AsksForPolicy >> 2] = +(policyFor !== undefined);
   words[Header.SharesTime >> 2] = +(clock !== systemClock);
   words[Header.HeapStart >> 2] = words[Header.Top >> 2] = heapStart;
-  floats[Header.Id >> 3] = Math.random();
+  if (shared) floats[Header.Id >> 3] = Number(crypto.getRandomValues(new BigUint64Array(1))[0]);
   floats[Header.LatestUs >> 3] = floats[Header.MergedUntilUs >> 3] = LONG_AGO;
 
   let ledger: Ledger;

@@ -6,6 +6,8 @@ import type { Waiter } from "./waiter.js";
 /** One key's share of a charge and, while that waits, its place in the key's line. */
 export class Part<Host> {
   waiter: Waiter<Host> | undefined;
+  /** Lower goes first. */
+  rank = 0;
   lane: Lane<Host> | undefined;
   previous: Part<Host> | undefined;
   next: Part<Host> | undefined;
@@ -37,8 +39,6 @@ export class Line<Host> implements Alarm {
   lastRank = -Infinity;
   /** While a remote decision is under way. */
   busy = false;
-  /** Until the limits have first refused someone, the line exists only to let its callers' code finish. */
-  untried = true;
   private readonly lanes = new Heap<Lane<Host>>();
   /** Made when there is a second priority. */
   private lanesByRank: Map<number, Lane<Host>> | undefined;
@@ -46,13 +46,30 @@ export class Line<Host> implements Alarm {
   constructor(
     readonly queue: Queue<Host>,
     readonly key: string,
+    /** Until someone has to wait, the line only lets its callers' code finish, and priority plays no part. */
+    public untried: boolean,
   ) {}
+
+  /** Someone has to wait, so those still here are put in order of priority. */
+  startWaiting(): void {
+    if (!this.untried) return;
+    this.untried = false;
+    const leader = this.leader();
+    const parts: Part<Host>[] = [];
+    for (let part = leader; part; part = part.next) if (part.rank !== 0) parts.push(part);
+    for (const part of parts) {
+      this.remove(part);
+      this.add(part);
+    }
+    if (this.leader() !== leader) this.ring();
+  }
 
   leader(): Part<Host> | undefined {
     return this.lanes.items[0]?.first;
   }
 
-  add(part: Part<Host>, rank: number): void {
+  add(part: Part<Host>): void {
+    const rank = this.untried ? 0 : part.rank;
     let lane: Lane<Host> | undefined = this.lanes.items[0];
     if (lane && lane.rank !== rank) {
       this.lanesByRank ??= new Map([[lane.rank, lane]]);
@@ -69,7 +86,7 @@ export class Line<Host> implements Alarm {
     lane.last = part;
     this.size++;
     this.totalCost += part.cost;
-    this.lastRank = Math.max(this.lastRank, rank);
+    this.lastRank = Math.max(this.lastRank, part.rank);
   }
 
   remove(part: Part<Host>): void {

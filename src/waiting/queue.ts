@@ -51,7 +51,7 @@ export class Queue<Host> {
   /** The key's line, once those in it who could go at once have gone, so that they hold up no other call. */
   settledLine(key: string): Line<Host> | undefined {
     const line = this.lines.get(key);
-    for (let size = 0; this.host.outlook && line?.untried && line.size !== size; line.run()) size = line.size;
+    for (let size = 0; line?.untried && line.size !== size; line.run()) size = line.size;
     return line?.size ? line : undefined;
   }
 
@@ -150,10 +150,11 @@ export class Queue<Host> {
   private add(part: Part<Host>, rank: number, fits: boolean): Line<Host> {
     let line = this.lines.get(part.key);
     if (!line) {
-      line = new Line(this, part.key);
+      line = new Line(this, part.key, this.agenda.rests && this.host.outlook !== undefined);
       this.lines.set(part.key, line);
     }
-    line.add(part, rank);
+    part.rank = rank;
+    line.add(part);
     if (fits) line.fittingCost = Math.max(line.fittingCost, part.cost);
     this.host.depthChanged(++this.depth);
     return line;

@@ -39,7 +39,10 @@ export class Waiter<Host> implements Alarm {
     }
     for (const part of this.parts) {
       const own = part.lane?.line;
-      if (own && (own.leader() !== part || own.busy || own.queue.closed)) return;
+      if (own && (own.leader() !== part || own.busy || own.queue.closed)) {
+        this.startWaiting();
+        return;
+      }
     }
     try {
       const result = this.owner.host.attempt(this.parts);
@@ -76,7 +79,6 @@ export class Waiter<Host> implements Alarm {
       return;
     }
     this.refusal = decision;
-    for (const { lane } of this.parts) if (lane) lane.line.untried = false;
     const { host, alarms } = line.queue;
     const delayUs = toUs(decision.retryAfterMs);
     if (isFinal(decision)) {
@@ -86,7 +88,12 @@ export class Waiter<Host> implements Alarm {
     } else {
       alarms.set(line, host.nowUs() + Math.min(delayUs, owner.host.recheckUs, host.recheckUs));
       if (this.rank < Infinity) owner.alarms.set(this, this.rank);
+      this.startWaiting();
     }
+  }
+
+  private startWaiting(): void {
+    for (const { lane } of this.parts) lane?.line.startWaiting();
   }
 
   /** Through the agenda, so that a release which fell due first gets its turn. */

@@ -291,6 +291,18 @@ describe("the timer", () => {
     expect((await Promise.all(turns)).map(({ remaining }) => remaining)).toEqual([4, 3, 1]);
   });
 
+  it("puts priority ahead only of those who have to wait, as on a manual clock", async () => {
+    const { limiter, clock, log, note } = onFakeTimers({ limit: 1, windowMs: 100 });
+    const both = [{ key: "a" }, { key: "b" }];
+    note("first", limiter.wait("a"));
+    note("low", limiter.waitAll(both, { priority: -1 }));
+    note("plain", limiter.waitAll(both));
+    note("high", limiter.wait("a", 1, { priority: 1 }));
+    await vi.advanceTimersByTimeAsync(0);
+    for (clock.ms = 100; clock.ms <= 300; clock.ms += 100) await vi.advanceTimersByTimeAsync(100);
+    expect(log).toEqual(["first@0", "high@100", "plain@200", "low@300"]);
+  });
+
   it("releases after a stall a waiter that fell due before its deadline", async () => {
     const { limiter, clock, log, note } = onFakeTimers({ limit: 2, windowMs: 100 });
     limiter.allow("a", 2);
