@@ -124,8 +124,11 @@ export function allowRecord(record: i32, epoch: i32): i32 {
   return outcome;
 }
 
-/** Decides the staged records in order, at `Slot.Cost` each unless they have costs. Unshared only. */
-export function allowBatch(length: i32, hasCosts: bool): void {
+/**
+ * Decides the staged records in order, at `Slot.Cost` each unless they have costs, and returns how many.
+ * It stops once the handles' `epoch` has passed, since a later record may then be gone. Unshared only.
+ */
+export function allowBatch(length: i32, hasCosts: bool, epoch: i32): i32 {
   // Overlaps the records' cache misses.
   let fetched: i32 = 0;
   for (let index: i32 = 0; index < length; index++) {
@@ -136,10 +139,15 @@ export function allowBatch(length: i32, hasCosts: bool): void {
     if (hasCosts) putF64(SLOT + Slot.Cost, getF64(SLOT + Slot.BatchCosts + (index << 3)));
     const record: i32 = getI32(SLOT + Slot.BatchRecords + (index << 2));
     let outcome: i32 = shortcut(record);
-    if (outcome === Outcome.Undecided) outcome = admitSlowly(record);
-    else count(outcome);
+    if (outcome === Outcome.Undecided) {
+      outcome = admitSlowly(record);
+      if (epoch !== getI32(Header.HandleEpoch)) length = index + 1;
+    } else {
+      count(outcome);
+    }
     putByte(SLOT + Slot.BatchResults + index, outcome === Outcome.Allowed ? 1 : 0);
   }
+  return length;
 }
 
 // The calls below leave their locks held, for the wrapper to read the results and then commit.

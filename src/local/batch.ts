@@ -10,24 +10,26 @@ interface Marked {
   readonly epoch: number;
 }
 
-/** Decides nothing, and returns nothing, unless every item is a current handle of `owner`. */
+/**
+ * Fills in `results` and returns how many it decided: none unless every item is a current handle of
+ * `owner`, and no more once a client with a handle has been evicted to make room.
+ */
 export function allowRecords(
   machine: Machine,
   owner: unknown,
   items: ArrayLike<unknown>,
   costs: number | ArrayLike<number>,
-): Uint8Array | undefined {
+  results: Uint8Array,
+): number {
   const { length } = items;
   const epoch = machine.allWords[Header.HandleEpoch >> 2];
   if (gathered.length < length) gathered = new Int32Array(length);
   const records = gathered;
   for (let index = 0; index < length; index++) {
     const item = items[index] as Marked | undefined;
-    if (item?.owner !== owner || item === undefined || item.epoch !== epoch || item.record === 0)
-      return undefined;
+    if (item?.owner !== owner || item === undefined || item.epoch !== epoch || item.record === 0) return 0;
     records[index] = item.record;
   }
-  const results = new Uint8Array(length);
   const hasCosts = typeof costs !== "number";
   for (let start = 0; start < length; start += Size.Batch) {
     const count = Math.min(Size.Batch, length - start);
@@ -37,8 +39,9 @@ export function allowRecords(
       for (let index = 0; index < count; index++)
         slotFloats[(Slot.BatchCosts >> 3) + index] = costs[start + index];
     else slotFloats[Slot.Cost >> 3] = costs;
-    machine.core.allowBatch(count, hasCosts);
-    results.set(new Uint8Array(machine.memory.buffer, machine.slot + Slot.BatchResults, count), start);
+    const decided = machine.core.allowBatch(count, hasCosts, epoch);
+    results.set(new Uint8Array(machine.memory.buffer, machine.slot + Slot.BatchResults, decided), start);
+    if (epoch !== machine.allWords[Header.HandleEpoch >> 2]) return start + decided;
   }
-  return results;
+  return length;
 }

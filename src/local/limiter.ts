@@ -151,14 +151,14 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
     if (this.waiters?.depth)
       for (const key of Array.from(keys)) this.waiters.settledLine(keyOf(this.target(key)));
     ledger.tick(keys.length);
+    const results = new Uint8Array(keys.length);
     const batched =
-      this.watched || ledger.machine.shared ? undefined : allowRecords(ledger.machine, this, keys, costs);
-    if (batched) return batched;
+      this.watched || ledger.machine.shared ? 0 : allowRecords(ledger.machine, this, keys, costs, results);
+    if (batched === keys.length) return results;
     const targets = Array.from(keys, (key) => this.target(key));
     // Asked before anything is charged, in case it throws.
     const chosen = targets.map((target) => ledger.chooseIfNew(target));
-    const results = new Uint8Array(targets.length);
-    for (let index = 0; index < targets.length; index++) {
+    for (let index = batched; index < targets.length; index++) {
       const cost = typeof costs === "number" ? costs : costs[index];
       results[index] = +(
         this.record(targets[index], Operation.Consume, cost, 0, false, chosen[index]) === Outcome.Allowed
