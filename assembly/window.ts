@@ -181,12 +181,11 @@ export function refundWindow(
   let index: i32 = -1;
   if (chargedUs > LONG_AGO) {
     index = entryChargedAt(limit, ring, chargedUs);
-    if (index < 0) return;
-    amount = smaller(amount, amountOfFirst(ring, index + 1) - amountOfFirst(ring, index));
+    amount = index < 0 ? 0 : smaller(amount, amountOfFirst(ring, index + 1) - amountOfFirst(ring, index));
   }
   if (index >= 0 && (unsent || count - index <= LONGEST_WALK)) {
     subtractAt(ring, index, amount);
-  } else {
+  } else if (amount > 0) {
     amount = smaller(amount, heldAmount(ring));
     const base: f64 = plus(getF64(ring + Ring.Base), amount);
     dropFirst(ring, countBelow(ring, Entry.Total, amount));

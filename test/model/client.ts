@@ -119,7 +119,7 @@ export class ModelClient {
     const sameInstant = change.grantUs === this.lastGrantUs;
     if (sameInstant || later.length < LONGEST_WALK) {
       for (const [index, sent] of change.sent.splice(0).entries())
-        this.windows[index].unsend(sent, change.amount);
+        this.windows[index].unsend(sent, change.amount, change.grantUs);
     }
     if (later.length === 0) {
       for (const [index, bucket] of this.buckets.entries()) bucket.state = change.states[index];

@@ -178,8 +178,10 @@ class Window {
     }
   }
 
-  unsend(entry, amount) {
-    entry.amount -= min(amount, entry.amount);
+  /** `entry` is gone only if a refund emptied it. The units then come from whatever has taken its place. */
+  unsend(entry, amount, grantUs) {
+    if (this.entries.includes(entry)) entry.amount -= min(amount, entry.amount);
+    else this.refund(grantUs, amount, grantUs);
     while (this.entries.at(-1)?.amount === 0n) this.entries.pop();
   }
 }

@@ -85,7 +85,11 @@ export async function soak({ engine, calls, seed }) {
   }
   const [earlyBytes, lastBytes] = [memoryBytes[eras >> 2], memoryBytes.at(-1)];
   assert.ok(lastBytes <= 1.25 * earlyBytes, `memory grew from ${earlyBytes} to ${lastBytes} bytes`);
-  return { years: YEARS, earlyBytes, ...limiter.stats() };
+  const bytesByYear = Array.from(
+    { length: YEARS },
+    (_, year) => memoryBytes[Math.ceil(((year + 1) * eras) / YEARS) - 1],
+  );
+  return { calls: eras * ROUNDS_AN_ERA * CALLS_A_ROUND, years: YEARS, bytesByYear, ...limiter.stats() };
 }
 
 /** Each generation of logs takes a quarter of the cap, so later ones fit only in what earlier ones freed. */

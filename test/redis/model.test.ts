@@ -1,5 +1,6 @@
 import { describe, it } from "vitest";
 import { OPERATIONS } from "../model/generators.js";
+import { checkGivingBack } from "../model/giving-back.js";
 import { checkNeverOverAdmits, checkRetryIsExact } from "../model/properties.js";
 import { checkAgainstModel } from "../model/runner.js";
 import { MIXES } from "../model/subjects.js";
@@ -15,6 +16,7 @@ describe.skipIf(!hasRedis).each(LIBRARIES)("with %s, Redis", (library) => {
   it.each(Object.entries(MIXES))("answers as the model does: %s", (_, mix) =>
     checkAgainstModel({ ...subject, operations: onRedis(mix) }),
   );
+  it("gives back what the model does", () => checkGivingBack({ ...subject, evictsAtOnce: true }));
   it("never admits more than the policy allows", () => checkNeverOverAdmits(subject));
   it("gives the exact retry time", () => checkRetryIsExact(subject));
 });

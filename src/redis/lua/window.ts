@@ -39,12 +39,11 @@ local function refundWindow(limit, log, amount, chargedUs, unsent)
   local index
   if chargedUs > -huge then
     index = entryChargedAt(limit, log, chargedUs)
-    if not index then return end
-    amount = min(amount, sumThrough(log, index) - sumThrough(log, index - 1))
+    amount = index and min(amount, sumThrough(log, index) - sumThrough(log, index - 1)) or 0
   end
   if index and (unsent or countOf(log) - index <= ${LONGEST_WALK}) then
     subtractAt(log, index, amount)
-  else
+  elseif amount > 0 then
     amount = min(amount, heldAmount(log))
     local base = plus(log.base, amount)
     dropFirst(log, countBelow(log, sumThrough, amount))
