@@ -59,14 +59,17 @@ export function amountOfFirst(ring: i32, count: i32): f64 {
 
 /**
  * How many entries have an expiry, or a sum up to and including them, below `bound`.
- * Gallops from the head, where the answer nearly always is.
+ * Gallops from the head, where the answer nearly always is, or behind many reservations from the tail.
  */
 export function countBelow(ring: i32, field: i32, bound: f64): i32 {
   let low: i32 = 0;
-  let high: i32 = getI32(ring + Ring.Count);
+  const count: i32 = getI32(ring + Ring.Count);
+  let high: i32 = count;
+  const fromTail: bool = field === Entry.Total && bound + bound > heldAmount(ring);
   while (low < high) {
     const middle: i32 = (low + high) >> 1;
-    const probe: i32 = low + low < middle ? low + low : middle;
+    const leap: i32 = fromTail ? high + high - count - 1 : low + low;
+    const probe: i32 = leap > middle === fromTail ? leap : middle;
     const value: f64 = field === Entry.Total ? amountOfFirst(ring, probe + 1) : getF64(entryAt(ring, probe));
     if (value < bound) low = probe + 1;
     else high = probe;

@@ -33,4 +33,13 @@ export const PEERS = {
   },
 } satisfies Record<string, Pacer>;
 
-export const PACERS: Record<string, Pacer> = { ...OURS, ...PEERS };
+/** What any pacer must pay: a pending promise for each call. It keeps no limit worth the name. */
+const promisesAlone: Pacer = (limit, windowMs, task) => {
+  const resolvers: (() => void)[] = [];
+  setInterval(() => {
+    for (const resolve of resolvers.splice(0, limit)) resolve();
+  }, windowMs);
+  return () => new Promise<void>((resolve) => resolvers.push(resolve)).then(task);
+};
+
+export const PACERS: Record<string, Pacer> = { ...OURS, ...PEERS, "promises alone": promisesAlone };

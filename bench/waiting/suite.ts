@@ -72,7 +72,7 @@ function growth(): void {
 
 function lateness(): void {
   const rule = { releases: 300, windowMs: 4 };
-  const rows = Object.keys(PACERS).map((pacer) => {
+  const rows = Object.keys({ ...OURS, ...PEERS }).map((pacer) => {
     const job: LatenessJob = { pacer, ...rule };
     const { leastMs, p50Ms, p99Ms, early } = runAlone<LatenessResult>(script("lateness"), job);
     const missed = pacer in OURS && early > 0 ? " (MISSED)" : "";

@@ -91,6 +91,8 @@ export class Queue<Host> {
     signal?: AbortSignal,
   ): Promise<Decision> {
     if (signal?.aborted) return Promise.reject(signal.reason);
+    // Not `-priority`: a -0 would turn the field of every waiter into a boxed double.
+    const rank = 0 - priority;
     let { closed } = this;
     let isFree = true;
     let isAlone = true;
@@ -117,7 +119,7 @@ export class Queue<Host> {
       if (result instanceof Promise || result.allowed) return Promise.resolve(result);
       known = result;
     } else if (!isAlone && (isFull || mayNotFit || maxDelayUs < Infinity)) {
-      known = this.outlook(parts, -priority);
+      known = this.outlook(parts, rank);
     }
     if (known && isFinal(known)) return Promise.reject(this.refusal("refused", parts, known));
     if (known && toUs(known.retryAfterMs) > maxDelayUs + (isAlone ? 0 : FORECAST_SLACK_US)) {
@@ -129,7 +131,7 @@ export class Queue<Host> {
       let led: Line<Host> | undefined;
       for (const part of parts) {
         part.waiter = waiter;
-        const line = part.cost > 0 ? part.queue.add(part, -priority, mayNotFit) : undefined;
+        const line = part.cost > 0 ? part.queue.add(part, rank, mayNotFit) : undefined;
         if (line?.leader() === part) led = line;
       }
       if (signal) watchSignal(signal, waiter);
