@@ -1,8 +1,9 @@
-import { readdirSync, rmSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import { type BuildOptions, build, type Plugin } from "esbuild";
 import { cachedCore } from "./cached-core.js";
 import { emitTypes } from "./emit-types.js";
+import { shrink } from "./shrink.js";
 
 const SUBPATHS = Object.fromEntries(
   readdirSync("src/entries").map((name) => [basename(name, ".ts"), `src/entries/${name}`]),
@@ -49,9 +50,13 @@ async function bundle(folder: string, format: "esm" | "cjs", plugins: Plugin[] =
     outdir,
     format,
     plugins,
-    minify: true,
+    // Node finds the names that CommonJS exports in dead code, which esbuild writes and `shrink` would drop.
+    minify: format === "cjs",
+    minifySyntax: true,
     platform: format === "cjs" ? "node" : "browser",
   });
+  const root = `${outdir}/index.js`;
+  if (format === "esm") writeFileSync(root, shrink(readFileSync(root, "utf8")));
   await build({
     ...subpath,
     entryPoints: SUBPATHS,

@@ -55,13 +55,20 @@ async function bundleScriptCore(): Promise<string> {
   return outputFiles[0].text.replace(/^export \{/m, "return {");
 }
 
+/**
+ * One character a byte compresses better than base64. XOR with this moves wasm's commonest bytes, zero
+ * above all, off the characters that a string must escape.
+ */
+const BYTE_MASK = 50;
+
 export async function compileCore(): Promise<Uint8Array> {
   const [wasm, script] = await Promise.all([compileWasm(), bundleScriptCore()]);
   mkdirSync("src/generated", { recursive: true });
-  // One character a byte compresses better than base64.
+  const masked = Buffer.from(wasm.map((byte) => byte ^ BYTE_MASK));
   writeFileSync(
     "src/generated/wasm.ts",
-    `export const WASM_BYTES: string = ${JSON.stringify(Buffer.from(wasm).toString("latin1"))};
+    `export const WASM_BYTES: string = ${JSON.stringify(masked.toString("latin1"))};
+export const BYTE_MASK = ${BYTE_MASK};
 export const SHARED_FLAG_AT = ${sharedFlagAt(wasm)};
 `,
   );
