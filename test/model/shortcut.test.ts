@@ -4,7 +4,7 @@ import { ManualClock, RateLimiter } from "headgate";
 import { describe, expect, it } from "vitest";
 import { ENGINES } from "../support/limiter.js";
 import { ModelLimiter } from "./model.js";
-import { check, withTrial } from "./runner.js";
+import { check, Trial, withTrial } from "./runner.js";
 
 const oneOf = fc.constantFrom;
 const KINDS = [{}, {}, { resolutionMs: 20 }, { align: "clock" }, { marginMs: 5 }, { rate: 150, burst: 9 }];
@@ -58,6 +58,27 @@ describe.each(ENGINES)("the fast path (%s)", (engine) => {
         }),
       40,
     ));
+
+  it.each(["peek", "sweep", "setPolicy"])("counts deferred charges in a later %s", async (name) => {
+    const policy = { limit: 20, windowMs: 100 };
+    // The log is then live, about to expire, or emptied by `usage`; and has room, or is full.
+    for (const pauseUs of [0, 75_000, 200_000]) {
+      for (const entries of [3, 4]) {
+        const trial = await Trial.open(create, { setUps: [{ policy }], startUs: 0 });
+        const everyone = async (call, thenUs) => {
+          for (let key = 0; key < 40; key++) await trial.run({ name: call, on: 0, key, cost: 1 }, "each");
+          trial.clockUs += thenUs;
+        };
+        for (let entry = 0; entry < entries; entry++) await everyone("allow", 10_000);
+        trial.clockUs += pauseUs;
+        await everyone("usage", 0);
+        await everyone("allow", 50_000);
+        await trial.run({ name, on: 0, key: 39, policy: { ...policy, windowMs: 1000 } }, "between");
+        trial.clockUs += 40_000;
+        await trial.audit("at the end");
+      }
+    }
+  });
 
   it("admits nothing extra when logs cannot grow", () => {
     const options = { limit: 40, windowMs: 1000, clock: new ManualClock() };
