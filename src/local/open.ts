@@ -5,7 +5,6 @@ import { Machine, slotAddress } from "../engine/machine.js";
 import { createMemory } from "../engine/memory.js";
 import { parseClients } from "../policy/clients.js";
 import { parsePolicy } from "../policy/parse.js";
-import { SharedLedger } from "../threads/shared-ledger.js";
 import {
   alignedClock,
   checkCanShare,
@@ -17,6 +16,7 @@ import type { AttachOptions, RateLimiterOptions } from "../types.js";
 import { checkChoice, checkOptions, checkWhole, misuse } from "../validate.js";
 import { COMMON_OPTIONS } from "../waiting/limiter.js";
 import { Ledger } from "./ledger.js";
+import { SharedLedger } from "./shared-ledger.js";
 
 const MIB = 2 ** 20;
 const OPTIONS = ["engine", "clients", "maxClients", "maxMemoryBytes", "whenFull", "shared"];

@@ -1,10 +1,10 @@
 import { type Operation, Outcome } from "../../assembly/layout.js";
 import type { Machine } from "../engine/machine.js";
-import { type Bookmark, type Chosen, Ledger, type Target } from "../local/ledger.js";
 import type { ParsedPolicy } from "../policy/parse.js";
+import type { Presence } from "../threads/presence.js";
+import { abandon, transact } from "../threads/transaction.js";
 import type { Clock, PolicyFor } from "../types.js";
-import type { Presence } from "./presence.js";
-import { abandon, transact } from "./transaction.js";
+import { type Bookmark, type Chosen, Ledger, type Target } from "./ledger.js";
 
 /** A ledger whose every call is a transaction, on memory that other threads use too. */
 export class SharedLedger extends Ledger {
