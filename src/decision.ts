@@ -1,7 +1,7 @@
 // Results, as every kind of limiter gives them.
 import { Outcome } from "../assembly/layout.js";
 import type { ParsedPolicy } from "./policy/parse.js";
-import type { Decision, Limit, Reason, Usage } from "./types.js";
+import type { Decision, Limit, Reason, Stats, Usage } from "./types.js";
 
 /** By `Outcome`. */
 export const REASONS: readonly (Reason | undefined)[] = [
@@ -66,4 +66,12 @@ export function tightest(a: Decision | undefined, b: Decision): Decision {
   if (!a) return b;
   if (a.allowed !== b.allowed) return a.allowed ? b : a;
   return (a.allowed ? b.remaining < a.remaining : b.retryAfterMs > a.retryAfterMs) ? b : a;
+}
+
+/** The counts of `stats()`, from a tally of each `Outcome`. */
+export function toCounts(tally: (outcome: Outcome) => number): Pick<Stats, "admitted" | "refused"> {
+  return {
+    admitted: tally(Outcome.Allowed),
+    refused: Object.fromEntries(REASONS.map((reason, outcome) => [reason, tally(outcome)]).slice(1)),
+  };
 }

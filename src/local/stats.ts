@@ -1,5 +1,5 @@
-import { Header, Outcome, Size, Slot } from "../../assembly/layout.js";
-import { REASONS } from "../decision.js";
+import { Header, Size, Slot } from "../../assembly/layout.js";
+import { toCounts } from "../decision.js";
 import { type Machine, slotAddress } from "../engine/machine.js";
 import type { Stats } from "../types.js";
 
@@ -12,10 +12,8 @@ export function readStats({ core, shared, allWords, allFloats }: Machine, queueD
     }
     return sum;
   };
-  const tallies = REASONS.map((reason, outcome) => [reason, total(Slot.Tallies + outcome * 8)] as const);
   return {
-    admitted: tallies[Outcome.Allowed][1],
-    refused: Object.fromEntries(tallies.slice(1)),
+    ...toCounts((outcome) => total(Slot.Tallies + outcome * 8)),
     clients: core.clientCount(),
     evictions: total(Slot.Evictions),
     memoryBytes: allWords[Header.Top >> 2] - (shared ? allWords[Header.HeapStart >> 2] : 0),

@@ -2,7 +2,7 @@
 import { Outcome } from "../../assembly/layout.js";
 import { GUESSED_RETRY_MS, toDecision } from "../decision.js";
 import { RateLimitError } from "../errors.js";
-import type { RateLimiter } from "../index.js";
+import type { RateLimiter } from "../local/limiter.js";
 import type { Decision, Limit, ReserveOptions, Usage } from "../types.js";
 import { misuse } from "../validate.js";
 import { OverloadError, type Target } from "./remote.js";

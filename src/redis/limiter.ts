@@ -1,7 +1,7 @@
 import { Cancellation, Outcome, Receipt } from "../../assembly/layout.js";
 import { systemClock } from "../clock.js";
-import { REASONS, tightest, toUsage } from "../decision.js";
-import type { RateLimiter } from "../index.js";
+import { REASONS, tightest, toCounts, toUsage } from "../decision.js";
+import type { RateLimiter } from "../local/limiter.js";
 import { checkReport, parseRepeated } from "../policy/clients.js";
 import { parsePolicy } from "../policy/parse.js";
 import type {
@@ -35,14 +35,16 @@ import { BuriedReceipts, type ReceiptFields } from "../waiting/buried.js";
 import { COMMON_OPTIONS, type Store, WaitingLimiter } from "../waiting/limiter.js";
 import type { Part } from "../waiting/line.js";
 import { Channel } from "./channel.js";
+import { chargeAll, checkTogether } from "./charges.js";
 import { Fallback, neverFits } from "./fallback.js";
 import { RedisClientHandle } from "./handle.js";
 import { checkPrefix } from "./keys.js";
 import { packDoubles } from "./plan.js";
 import { Command, Field } from "./protocol.js";
 import { KnownRefusals } from "./refusals.js";
-import { type Answer, Remote, readDecision, type Target } from "./remote.js";
+import { Remote, readDecision, type Target } from "./remote.js";
 import { Policies } from "./terms.js";
+import { Turns } from "./turns.js";
 import type { RedisLimiterEvents, RedisRateLimiterOptions, RedisReservation, RedisStats } from "./types.js";
 
 type Parts = readonly Part<{ limiter: RedisRateLimiter }>[];
@@ -56,12 +58,11 @@ const SLICE_CALLS = 4096;
 
 export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
   private readonly remote: Remote;
+  private readonly turns: Turns;
   private readonly policies: Policies;
   private readonly refusals: KnownRefusals;
   private readonly fallback: Fallback;
   private readonly buried = new BuriedReceipts();
-  /** By key, the waiter whose turn has been put to Redis. */
-  private readonly deciding = new Map<string, { cost: number; decision: Promise<Decision> }>();
   private readonly errorListeners = new Set<(error: Error) => void>();
   /** By `Outcome`. */
   private readonly tallies = REASONS.map(() => 0);
@@ -81,6 +82,9 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
       checkNumber("timeoutMs", timeoutMs, 1, LONGEST_TIMEOUT_MS),
       checkWhole("maxPending", maxPending, 1),
       (error, isFirst) => this.report(error, isFirst),
+    );
+    this.turns = new Turns(this.remote, (key) =>
+      this.watched ? this.waiters?.lines.get(key)?.totalCost : undefined,
     );
   }
 
@@ -106,7 +110,7 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
   /** What `consume` would decide, with nothing charged. */
   async peek(key: Key, cost = 1): Promise<Decision> {
     const target = this.start(key, cost);
-    const answer = await this.inTurn(Command.Peek, target, cost);
+    const answer = await this.turns.ask(Command.Peek, target, cost);
     if (answer instanceof Error) return this.fallback.decide("peek", answer, target, cost);
     const decision = readDecision(answer as number[], target.terms);
     if (decision.allowed && cost > 0) this.refusals.forget(target.key);
@@ -182,7 +186,7 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     const target = this.start(key, cost);
     if (count === 0 || cost === 0) return count;
     this.refusals.invalidate(target.key);
-    const answer = (await this.inTurn(Command.Take, target, cost, count)) as number[] | Error;
+    const answer = (await this.turns.ask(Command.Take, target, cost, count)) as number[] | Error;
     const [granted, first] =
       answer instanceof Error
         ? this.fallback.take(answer, target, count, cost)
@@ -196,7 +200,7 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     const target = this.start(key, cost);
     this.refusals.invalidate(target.key);
     const generation = packDoubles([1 + Math.floor(Math.random() * 2 ** 52)]);
-    const answer = (await this.inTurn(Command.Reserve, target, cost, maxDelayUs, generation)) as
+    const answer = (await this.turns.ask(Command.Reserve, target, cost, maxDelayUs, generation)) as
       | number[]
       | Error;
     if (answer instanceof Error) {
@@ -287,13 +291,9 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
   }
 
   stats(): RedisStats {
-    const refused = Object.fromEntries(
-      REASONS.map((reason, outcome) => [reason, this.tallies[outcome]]).slice(1),
-    );
     const { pending, unanswered } = this.remote;
     return {
-      admitted: this.tallies[Outcome.Allowed],
-      refused,
+      ...toCounts((outcome) => this.tallies[outcome]),
       queueDepth: this.queueDepth(),
       pending,
       unanswered,
@@ -368,37 +368,13 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     if (known) return known;
     const { changes } = refusals;
     const askedMs = systemClock.now();
-    const answer = await this.inTurn(command, target, cost);
+    const answer = await this.turns.ask(command, target, cost);
     if (answer instanceof Error) return this.fallback.decide("consume", answer, target, cost);
     const decision = answer && readDecision(answer, terms);
     if (!decision?.reason) refusals.forget(key);
     else if (!queued && changes === refusals.changes)
       refusals.remember(key, { decision: { ...decision }, terms, cost, askedMs });
     return decision;
-  }
-
-  /** A call that may not overtake this limiter's waiters. */
-  private inTurn(
-    command: Command,
-    target: Target,
-    cost: number,
-    argument?: number,
-    detail?: Buffer,
-  ): Promise<Answer> {
-    const { remote } = this;
-    const line = this.watched && cost > 0 ? this.waiters?.lines.get(target.key) : undefined;
-    if (!line) return remote.ask(command, target, cost, argument, detail);
-    const first = this.deciding.get(target.key);
-    if (!first) return remote.ask(Command.Forecast, target, cost, line.totalCost);
-    // Perhaps no waiter has to wait at all. If the first passes and leaves room for everyone, none is overtaken.
-    const room = remote.ask(Command.Peek, target, cost + Math.max(0, line.totalCost - first.cost));
-    return Promise.all([first.decision, room]).then(([{ allowed }, answer]) => {
-      if (answer instanceof Error) return answer;
-      const aheadCost = this.waiters?.lines.get(target.key)?.totalCost;
-      return !aheadCost || (allowed && answer?.[Field.Outcome] === Outcome.Allowed)
-        ? remote.ask(command, target, cost, argument, detail)
-        : remote.ask(Command.Forecast, target, cost, aheadCost);
-    });
   }
 
   /** A change that goes ahead whatever the limits say. */
@@ -437,44 +413,19 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
         misuse("limiter", "on the same Redis client as the one called", queue.host.limiter);
       return remote.nameOf(key);
     });
-    for (const [index, name] of names.entries()) {
-      if (names.indexOf(name) < index)
-        misuse("key", "charged through one limiter of its prefix", name, RangeError);
-      if (channel.slotOf(name) !== channel.slotOf(names[0])) {
-        misuse(
-          "keys charged together",
-          `in one hash slot: give this one the {tag} of "${names[0]}"`,
-          name,
-          RangeError,
-        );
-      }
-    }
+    checkTogether(channel, names);
     return parts;
   }
 
   /** Charges the parts whoever is waiting, and counts an admission in each of their limiters. */
   private async attempt(parts: Parts): Promise<Decision> {
-    const entries = parts.map(({ queue: { host }, key, cost }) => ({
-      limiter: host.limiter,
-      fallback: host.limiter.fallback,
-      target: host.limiter.start(key, cost),
-      cost,
-    }));
-    const overload = this.remote.refuses(parts.length);
-    const answers = await Promise.all(
-      entries.map(({ limiter, target, cost }, index) => {
-        limiter.refusals.invalidate(target.key);
-        const name = limiter.remote.nameOf(target.key);
-        return overload ?? this.remote.send(Command.Part, name, target, cost, parts.length - 1 - index);
-      }),
-    );
-    const [error] = answers;
-    const decision =
-      error instanceof Error
-        ? Fallback.consumeAll(error, entries)
-        : entries
-            .map(({ target }, index) => readDecision(answers[index] as number[], target.terms))
-            .reduce(tightest);
+    const entries = parts.map(({ queue, key, cost }) => {
+      const { limiter } = queue.host;
+      const { remote, fallback } = limiter;
+      return { limiter, name: remote.nameOf(key), target: limiter.start(key, cost), cost, fallback };
+    });
+    for (const { limiter, target } of entries) limiter.refusals.invalidate(target.key);
+    const decision = await chargeAll(this.remote, entries);
     if (decision.allowed) for (const { limiter } of entries) limiter.count(undefined);
     return decision;
   }
@@ -482,9 +433,9 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
   private attemptWaiter(parts: Parts): Promise<Decision> {
     const inLine = parts.filter(({ cost }) => cost > 0);
     const decision = this.attempt(parts).finally(() => {
-      for (const { queue, key } of inLine) queue.host.limiter.deciding.delete(key);
+      for (const { queue, key } of inLine) queue.host.limiter.turns.deciding.delete(key);
     });
-    for (const { queue, key, cost } of inLine) queue.host.limiter.deciding.set(key, { cost, decision });
+    for (const { queue, key, cost } of inLine) queue.host.limiter.turns.deciding.set(key, { cost, decision });
     return decision;
   }
 

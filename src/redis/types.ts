@@ -1,4 +1,4 @@
-import type { RateLimiter } from "../index.js";
+import type { RateLimiter } from "../local/limiter.js";
 import type { AttachOptions, Clock, LimiterEvents, Policy, PolicyFor, Reservation, Stats } from "../types.js";
 import type { RedisClient } from "./connection.js";
 
