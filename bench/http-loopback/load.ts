@@ -5,7 +5,7 @@ import type { Contestant, Framework } from "../http/apps.js";
 import { percentile } from "../lib/contestant.js";
 import { compile } from "../lib/harness.js";
 
-export interface Load {
+interface Load {
   requestsPerSecond: number;
   /** The server's own CPU time, which a slow load generator cannot hide. */
   cpuNs: number;

@@ -19,7 +19,7 @@ type Values<Own extends Flags> = {
   [Name in keyof Own]?: Own[Name]["type"] extends "string" ? string : boolean;
 };
 
-export interface CommandLine<Own extends Flags> {
+interface CommandLine<Own extends Flags> {
   limiter: RateLimiterOptions;
   mode: "drop" | "delay";
   flags: Values<Own>;

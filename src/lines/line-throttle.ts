@@ -2,7 +2,7 @@ import type { Key, WaitOptions } from "../types.js";
 import { checkChoice, checkFunction, checkKey, checkOptions, misuse } from "../validate.js";
 
 /** A `RateLimiter`, shared between threads or not, or a `RedisRateLimiter`. */
-export interface LineLimiter {
+interface LineLimiter {
   take(key: Key, count: number): number | Promise<number>;
   wait(key: Key, cost: number, options: WaitOptions): Promise<unknown>;
 }

@@ -5,7 +5,7 @@ import { transact } from "../threads/transaction.js";
 import type { Decision } from "../types.js";
 import type { Chosen, Ledger } from "./ledger.js";
 
-export interface Entry {
+interface Entry {
   readonly ledger: Ledger;
   readonly key: string;
   cost: number;

@@ -32,7 +32,7 @@ interface NodeRedis extends EventEmitter {
   evalSha: NodeRedisEval;
 }
 
-export interface ConnectionEvents {
+interface ConnectionEvents {
   ready(): void;
   /** A socket has closed. With `wasOnlyOne`, nothing sent so far will be answered. */
   dropped(wasOnlyOne: boolean): void;

@@ -17,7 +17,7 @@ export interface SharedLimiter {
   readonly time?: { readonly originMs: number; readonly aheadOfDateMs: number };
 }
 
-export type Seat = [Machine, Presence];
+type Seat = [Machine, Presence];
 
 export function checkCanShare(): void {
   if (globalThis.crossOriginIsolated === false || !globalThis.SharedArrayBuffer || !Atomics.waitAsync) {

@@ -17,7 +17,7 @@ import { promisify } from "node:util";
 import { buildSync } from "esbuild";
 import { afterAll, beforeAll } from "vitest";
 
-export const manifest = JSON.parse(readFileSync("package.json", "utf8"));
+const manifest = JSON.parse(readFileSync("package.json", "utf8"));
 
 /** "headgate", "headgate/express" and so on. */
 export const specifiers = Object.keys(manifest.exports)

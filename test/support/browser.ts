@@ -25,7 +25,7 @@ export function launchChromium(): Promise<Browser> {
   return chromium.launch({ executablePath: chromiumPath, args: ["--disable-gpu", "--disable-quic"] });
 }
 
-export interface Site {
+interface Site {
   /** Bodies by path, such as `"/main.js"`. `/` asks for `/index.html`. */
   routes?: Record<string, string>;
   /** Serves the paths that `routes` lacks. */

@@ -18,7 +18,7 @@ const program = findProgram("redis-server", ["valkey-server"]);
 export const hasRedis = available("redis-server", program);
 export const LIBRARIES = ["ioredis", "node-redis"];
 
-export async function freePort() {
+async function freePort() {
   const server = createServer().listen(0, HOST);
   await once(server, "listening");
   const { port } = server.address();

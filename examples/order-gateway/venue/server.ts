@@ -12,7 +12,7 @@ export interface Report {
   allowanceUsed: number;
 }
 
-export interface Venue {
+interface Venue {
   port: number;
   /** Settles when the client hangs up. */
   report: Promise<Report>;
