@@ -1,13 +1,12 @@
 // `allowMany` over handles: their records go to the core a block at a time.
 import { Header, Size, Slot } from "../../assembly/layout.js";
 import type { Machine } from "../engine/machine.js";
+import type { Bookmark } from "./ledger.js";
 
 let gathered = new Int32Array(Size.Batch);
 
-interface Marked {
+interface Handle extends Bookmark {
   readonly owner: unknown;
-  readonly record: number;
-  readonly epoch: number;
 }
 
 /**
@@ -26,7 +25,7 @@ export function allowRecords(
   if (gathered.length < length) gathered = new Int32Array(length);
   const records = gathered;
   for (let index = 0; index < length; index++) {
-    const item = items[index] as Marked | undefined;
+    const item = items[index] as Handle | undefined;
     if (item?.owner !== owner || item === undefined || item.epoch !== epoch || item.record === 0) return 0;
     records[index] = item.record;
   }

@@ -2,9 +2,9 @@
 import { Choice, Header, Limit, Operation, Outcome, Policy, Shard, Slot } from "../../assembly/layout.js";
 import { toDecision, toUsage } from "../decision.js";
 import type { Machine } from "../engine/machine.js";
-import { askPolicy } from "../policy/clients.js";
+import { askPolicy, checkReport } from "../policy/clients.js";
 import type { ParsedPolicy } from "../policy/parse.js";
-import type { Clock, Decision, PolicyFor, Usage } from "../types.js";
+import type { Clock, Decision, PolicyFor, ReportedUsage, Usage } from "../types.js";
 import { checkTimeMs, MAX_TIME_MS, MIN_TIME_MS } from "../validate.js";
 import { readPolicy, stageKey, stagePolicy } from "./staging.js";
 
@@ -62,7 +62,7 @@ export class Ledger {
     return machine.core.allowRecord(record, epoch);
   }
 
-  /** Brings the limiter's time up to the clock, and returns it. */
+  /** Brings the limiter's time up to the clock, and returns it in µs. `calls` is how many calls' upkeep to do. */
   tick(calls = 1): number {
     this.readClock();
     this.advance(calls);
@@ -193,6 +193,17 @@ export class Ledger {
 
   count(outcome: Outcome): void {
     this.machine.slotFloats[(Slot.Tallies >> 3) + outcome]++;
+  }
+
+  /** One transaction, so that the policy cannot change between finding the limit and charging it. */
+  adopt(target: Target, report: ReportedUsage): Outcome {
+    const chosen = this.chooseIfNew(target) ?? null;
+    return this.transact(() => {
+      if (this.operate(target, Operation.Peek, 0, 0, chosen) !== Outcome.Allowed) return Outcome.Capacity;
+      this.describe();
+      const [index, used] = checkReport(report, this.policy.limits);
+      return this.operate(target, Operation.Adopt, used, Policy.Limits + index * Limit.Bytes, chosen);
+    });
   }
 
   setDefaultPolicy(policy: ParsedPolicy): Outcome {

@@ -1,8 +1,8 @@
-import { Header, Limit, Operation, Outcome, Policy as PolicyField, Slot } from "../../assembly/layout.js";
+import { Header, Operation, Outcome, Slot } from "../../assembly/layout.js";
 import { GUESSED_RETRY_MS, REASONS, retryAfterMs, tightest } from "../decision.js";
 import { isWasm } from "../engine/memory.js";
 import { RateLimitError } from "../errors.js";
-import { checkReport, parseRepeated } from "../policy/clients.js";
+import { parseRepeated } from "../policy/clients.js";
 import { parsePolicy } from "../policy/parse.js";
 import { type SharedLimiter, toShared } from "../threads/sharing.js";
 import type {
@@ -233,24 +233,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
 
   /** Raises one limit's use to what a server reports. It never lowers it, as requests may be in flight. */
   adoptUsage(key: Key, report: ReportedUsage): void {
-    const { ledger } = this;
-    const target = this.start(key, 0);
-    const chosen = ledger.chooseIfNew(target);
-    // One transaction, so that the policy cannot change between finding the limit and charging it.
-    const outcome = ledger.transact(() => {
-      if (ledger.operate(target, Operation.Peek, 0, 0, chosen ?? null) !== Outcome.Allowed)
-        return Outcome.Capacity;
-      ledger.describe();
-      const [index, used] = checkReport(report, ledger.policy.limits);
-      return ledger.operate(
-        target,
-        Operation.Adopt,
-        used,
-        PolicyField.Limits + index * Limit.Bytes,
-        chosen ?? null,
-      );
-    });
-    insist(outcome);
+    insist(this.ledger.adopt(this.start(key, 0), report));
   }
 
   /** Changes the policy of every client that has none of its own, keeping what they have used. */
