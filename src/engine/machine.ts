@@ -53,6 +53,11 @@ export class Machine {
       : createScriptCore(host, memory);
   }
 
+  /** Undoes this thread's open transaction. */
+  rollBack(): void {
+    this.core.rollBack(this.slot, this.thread);
+  }
+
   private view(): void {
     const { buffer } = this.memory;
     this.allWords = new Int32Array(buffer);

@@ -211,7 +211,7 @@ export class Ledger {
     return this.transact(() => {
       if (this.machine.core.setDefaultPolicy()) return Outcome.Allowed;
       // Some shards may have taken it.
-      this.machine.core.rollBack(this.machine.slot, this.machine.thread);
+      this.machine.rollBack();
       return Outcome.Capacity;
     });
   }

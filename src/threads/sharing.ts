@@ -40,7 +40,7 @@ export function takeSeat(memory: Memory): Seat {
 
   const presence = Presence.join(new Int32Array(memory.buffer));
   const machine = new Machine(memory, true, presence.thread);
-  machine.core.rollBack(machine.slot, machine.thread);
+  machine.rollBack();
   machine.slotFloats[Slot.NowUs >> 3] = LONG_AGO;
   seats.set(id, [new WeakRef(machine), presence]);
   collected ??= new FinalizationRegistry((leave) => leave());

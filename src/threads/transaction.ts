@@ -11,7 +11,7 @@ interface Participant {
 
 /** Undoes what was under way when `error` was thrown, and throws it on unless it is a retreat. */
 export function abandon(participants: readonly Participant[], error: unknown): Retreat {
-  for (const { machine } of participants) machine.core.rollBack(machine.slot, machine.thread);
+  for (const { machine } of participants) machine.rollBack();
   if (error instanceof Retreat) return error;
   throw error;
 }
