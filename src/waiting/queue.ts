@@ -1,5 +1,6 @@
 // Waiters, in a line for each key. A waiter on several keys stands in each of their lines, and is tried
 // when it leads them all. All lines follow one order, priority then arrival, so they cannot deadlock.
+import { GUESSED_RETRY_MS } from "../decision.js";
 import { RateLimitError } from "../errors.js";
 import type { Clock, Decision, Reason } from "../types.js";
 import { toUs } from "../validate.js";
@@ -74,14 +75,17 @@ export class Queue<Host> {
 
   refusal(code: RateLimitError["code"], parts: readonly Part<Host>[], decision?: Decision): RateLimitError {
     const [part] = parts;
-    const line = part.queue.lines.get(part.key);
     const reason = code === "closed" ? "unavailable" : (code !== "overflow" && decision?.reason) || "queued";
-    const retryAfterMs =
-      code === "closed"
-        ? Infinity
-        : (decision?.retryAfterMs ?? Math.max(0, (line?.rank ?? 0) - this.host.nowUs()) / 1000);
+    const retryAfterMs = code === "closed" ? Infinity : (decision?.retryAfterMs ?? this.nextTryMs(part));
     this.refused(parts, reason, retryAfterMs);
     return new RateLimitError(code, reason, retryAfterMs, decision);
+  }
+
+  /** Until the key's leader is tried again. Never 0, on which a caller that retries would spin. */
+  private nextTryMs({ queue, key }: Part<Host>): number {
+    const line = queue.lines.get(key);
+    const delayUs = line && line.index >= 0 ? line.rank - queue.host.nowUs() : 0;
+    return delayUs > 0 ? delayUs / 1000 : GUESSED_RETRY_MS;
   }
 
   wait(
@@ -96,6 +100,7 @@ export class Queue<Host> {
     let { closed } = this;
     let isFree = true;
     let isAlone = true;
+    let isFirst = true;
     let isFull = false;
     let mayNotFit = false;
     for (const { queue, key, cost } of parts) {
@@ -107,6 +112,7 @@ export class Queue<Host> {
           : queue.lines.get(key);
       isFree = false;
       isAlone &&= !line;
+      isFirst &&= !line || (!line.untried && rank < (line.leader() as Part<Host>).rank);
       isFull ||= queue.isFull(line);
       if (line && cost > line.fittingCost) mayNotFit = true;
     }
@@ -114,7 +120,8 @@ export class Queue<Host> {
 
     // In real time even a call that could go at once is charged only after its caller's code has run.
     let known: Decision | undefined;
-    if (isFree || (isAlone && this.host.outlook && (isFull || maxDelayUs === 0 || !this.agenda.rests))) {
+    const triesNow = isFull ? isFirst : isAlone && (maxDelayUs === 0 || !this.agenda.rests);
+    if (isFree || (triesNow && this.host.outlook)) {
       const result = this.host.attempt(parts);
       if (result instanceof Promise || result.allowed) return Promise.resolve(result);
       known = result;

@@ -105,7 +105,8 @@ export class Waiter<Host> implements Alarm {
     const { owner, parts } = this;
     const answerIsDue = parts.some((part) => part.lane?.line.busy && part.lane.line.leader() === part);
     if (this.waiting && !answerIsDue) {
-      this.fail(owner.refusal("timeout", parts, owner.outlook(parts, Infinity) ?? this.refusal));
+      const known = owner.outlook(parts, Infinity) ?? this.refusal;
+      this.fail(owner.refusal(known?.reason === "cost" ? "refused" : "timeout", parts, known));
     }
   }
 

@@ -315,6 +315,13 @@ describe.skipIf(!hasRedis).each(LIBRARIES)("with %s", (library) => {
       expect(await second).toMatchObject({ atMs: 1000 });
     });
 
+    it("does not tell a call that overflows the queue to retry at once", async () => {
+      const one = limiter({ limit: 1, ...HOUR, maxQueue: 1 });
+      const first = one.wait("k");
+      await expect(one.wait("k")).rejects.toMatchObject({ code: "overflow", retryAfterMs: 1000 });
+      await first;
+    });
+
     it("never exceeds the limit when two hosts wait on one key", async () => {
       const options = { limit: 5, windowMs: 40, prefix: newPrefix() };
       const hosts = [limiter(options), limiter({ ...options, redis: await fixture.server.connect(library) })];
