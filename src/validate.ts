@@ -9,6 +9,7 @@ function show(value: unknown): string {
   if (typeof value === "string") return JSON.stringify(value.slice(0, 80));
   if (typeof value === "bigint") return `${value}n`;
   if (Array.isArray(value)) return `an array of ${value.length}`;
+  if (value instanceof Promise) return "a promise";
   return Object(value) === value ? `a value of type ${typeof value}` : String(value);
 }
 

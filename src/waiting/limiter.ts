@@ -33,6 +33,14 @@ export const COMMON_OPTIONS: readonly string[] = [
 ];
 const WAIT_OPTIONS = ["signal", "maxDelayMs", "priority"];
 
+/** Checks every option, and returns the longest delay that the waiter accepts. */
+function checkWaitUs(options: WaitOptions): number {
+  const { signal, maxDelayMs, priority = 0 } = checkOptions("wait", options, WAIT_OPTIONS);
+  if (signal !== undefined) checkFunction("signal.addEventListener", signal?.addEventListener);
+  checkNumber("priority", priority, -Infinity, Infinity);
+  return checkMaxDelayUs(maxDelayMs);
+}
+
 type Listeners = { [Event in keyof LimiterEvents]: Set<(detail: LimiterEvents[Event]) => void> };
 
 /** The half of `QueueHost` that depends on where the state is kept. */
@@ -54,11 +62,12 @@ export abstract class WaitingLimiter<Self> {
     const { clock, policyFor, maxQueue = 1_000_000 } = checkObject("options", options);
     const { maxQueuePerClient = maxQueue, highWaterMark = Math.min(1000, maxQueue || 1) } = options;
     if (clock !== undefined) checkFunction("clock.now", clock?.now);
+    if (clock?.schedule !== undefined) checkFunction("clock.schedule", clock.schedule);
     if (policyFor !== undefined) checkFunction("policyFor", policyFor);
     this.bounds = [
       checkWhole("maxQueue", maxQueue, 0),
       checkWhole("maxQueuePerClient", maxQueuePerClient, 0),
-      checkWhole("highWaterMark", highWaterMark, 1),
+      checkWhole("highWaterMark", highWaterMark, 1, maxQueue || 1),
     ];
   }
 
@@ -121,10 +130,8 @@ export abstract class WaitingLimiter<Self> {
 
   private join(parts: Part<{ limiter: Self }>[], options: WaitOptions | undefined): Promise<Decision> {
     if (options === undefined) return this.queue().wait(parts, 0, Infinity);
-    const { signal, maxDelayMs, priority = 0 } = checkOptions("wait", options, WAIT_OPTIONS);
-    if (signal !== undefined) checkFunction("signal.addEventListener", signal?.addEventListener);
-    checkNumber("priority", priority, -Infinity, Infinity);
-    return this.queue().wait(parts, priority, checkMaxDelayUs(maxDelayMs), signal);
+    const maxDelayUs = checkWaitUs(options);
+    return this.queue().wait(parts, options.priority ?? 0, maxDelayUs, options.signal);
   }
 
   /** Resolves when the cost has been charged. Order is priority, then arrival. */
@@ -148,13 +155,16 @@ export abstract class WaitingLimiter<Self> {
       cost = 1,
       ...waitOptions
     } = checkOptions("throttle", options, ["key", "cost", ...WAIT_OPTIONS]);
+    if (typeof key !== "function") checkKey(key);
+    if (typeof cost !== "function") checkCost(cost);
+    checkWaitUs(waitOptions);
     const ownOptions = Object.keys(waitOptions).length > 0 ? waitOptions : undefined;
     const limiter = this;
     // Not an async function, which would hold its whole frame for each call that waits.
     return function (this: This, ...args: Args): Promise<Awaited<Result>> {
       try {
         const ownKey = typeof key === "function" ? key(...args) : key;
-        const ownCost = typeof cost === "function" ? cost(...args) : cost;
+        const ownCost = typeof cost === "function" ? checkCost(cost(...args)) : cost;
         return limiter
           .wait(ownKey, ownCost, ownOptions)
           .then(() => action.apply(this, args) as Awaited<Result>);

@@ -62,6 +62,8 @@ const BAD_OPTIONS = [
   [{ shared: 1 }, TypeError, /shared.*1/],
   [{ maxQueue: -1 }, RangeError, /maxQueue.*-1/],
   [{ maxQueuePerClient: "1" }, TypeError, /maxQueuePerClient/],
+  [{ highWaterMark: 6, maxQueue: 5 }, RangeError, /highWaterMark.*6/],
+  [{ clock: { now: () => 0, schedule: 5 } }, TypeError, /clock.schedule.*5/],
   [{ highWaterMark: 0 }, RangeError, /highWaterMark.*0/],
   [{ policyFor: WINDOW }, TypeError, /policyFor/],
   [{ clients: new Map([["a", WINDOW]]) }, TypeError, /clients/],

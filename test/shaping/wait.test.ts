@@ -313,3 +313,36 @@ describe("the timer", () => {
     expect(log).toEqual(["x@500", "y@500"]);
   });
 });
+
+describe("a full queue", () => {
+  it("admits a call that outranks the waiters and fits now", async () => {
+    const limiter = new RateLimiter({ limit: 3, windowSeconds: 60, maxQueue: 1 });
+    limiter.allow("a", 2);
+    const order = limiter.wait("a", 2).catch((error) => error.code);
+    await expect(limiter.wait("a")).rejects.toMatchObject({ code: "overflow" });
+    expect(await limiter.wait("a", 1, { priority: 1 })).toMatchObject({ remaining: 0 });
+    await expect(limiter.wait("a", 1, { priority: 1 })).rejects.toMatchObject({ code: "overflow" });
+    limiter.close();
+    expect(await order).toBe("closed");
+  });
+});
+
+describe("misuse", () => {
+  const action = () => "ran";
+
+  it.each([{ key: null }, { cost: -1 }, { priority: "high" }, { maxDelayMs: -1 }, { signal: {} }])(
+    "throws when a function is throttled with %o",
+    (options) => {
+      expect(() => new RateLimiter(EACH_SECOND).throttle(action, options)).toThrow(Object.keys(options)[0]);
+    },
+  );
+
+  it.each([
+    [() => undefined, /cost.*undefined/],
+    [async () => 1, /cost.*a promise/],
+  ])("rejects a throttled call whose cost function gives no number", async (cost, message) => {
+    const limiter = new RateLimiter(EACH_SECOND);
+    await expect(limiter.throttle(action, { cost })()).rejects.toThrow(message);
+    expect(limiter.allow("")).toBe(true);
+  });
+});
