@@ -11,7 +11,7 @@ interface Load {
   cpuNs: number;
 }
 
-const ROUNDS = 3;
+const ROUNDS = 7;
 const REQUESTS_PER_ROUND = 8000;
 
 async function startServer(framework: Framework, contestant: Contestant) {
