@@ -1,8 +1,6 @@
-// The map of linear memory: Header, the shards, one Slot a thread, then the heap.
+// The map of linear memory: the Slot of an unshared limiter, Header, the shards, in shared memory one
+// Slot a thread, then the heap.
 // Offsets are in bytes. Times are whole microseconds and amounts whole 1/scale units, both held in f64.
-
-/** Raise this with any change to this file or to the locking protocol. */
-export const FORMAT: i32 = 0x4847_0001;
 
 /** Times and amounts stay below this, which leaves sums of them exact. */
 export const MAX_EXACT: f64 = 8e15;
@@ -12,28 +10,28 @@ export const LONG_AGO: f64 = -Infinity;
 export const LONGEST_WALK: i32 = 256;
 
 export const enum Header {
-  Format = 1024,
-  MaxClients = 1032,
-  MaxBytes = 1036,
-  EvictsLeastUsed = 1040,
-  AsksForPolicy = 1044,
+  Format = 18432,
+  MaxClients = 18440,
+  MaxBytes = 18444,
+  EvictsLeastUsed = 18448,
+  AsksForPolicy = 18452,
   /** Whether threads publish their readings. A monotonic clock has no need. */
-  SharesTime = 1048,
-  HeapStart = 1052,
+  SharesTime = 18456,
+  HeapStart = 18460,
   /** Changes when a record that a handle points at is removed. */
-  HandleEpoch = 1056,
-  LatestUs = 1064,
+  HandleEpoch = 18464,
+  LatestUs = 18472,
   /** Random, to know the same memory when it is posted again. */
-  Id = 1080,
+  Id = 18488,
   /** Until then, some log holds entries that were merged for want of memory. */
-  MergedUntilUs = 1072,
+  MergedUntilUs = 18480,
   /** Four random odd numbers, for hashing. */
-  Secrets = 1088,
-  TopLock = 1152,
-  Top = 1156,
+  Secrets = 18496,
+  TopLock = 18560,
+  Top = 18564,
   /** One word a thread, kept by src/threads/presence.ts. */
-  Presence = 1280,
-  Shards = 2048,
+  Presence = 18688,
+  Shards = 19456,
 }
 
 /** A part of the client table with its own allocator and lock. An unshared limiter has one. */
@@ -102,7 +100,6 @@ export const enum Slot {
   /** A shared limiter has the first of these, an unshared one the second. */
   Journal = 17664,
   Deferred = 17664,
-  BytesUnshared = 18432,
   BytesShared = 163840,
 }
 

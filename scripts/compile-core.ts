@@ -1,39 +1,9 @@
 // Builds both engines from assembly/, into src/generated.
+import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
-import asc from "assemblyscript/asc";
 import { build, type Plugin } from "esbuild";
-
-/** TypeScript has no decorators on functions, so the core says `@inline` at the end of a doc comment. */
-function withInlineDecorators(source: string): string {
-  return source.replace(/@inline\s*\*\//g, "*/ @inline");
-}
-
-export async function compileWasm(
-  edit: (source: string) => string = (source) => source,
-): Promise<Uint8Array> {
-  let binary: Uint8Array | undefined;
-  const { error, stderr } = await asc.main(["--config", "asconfig.json"], {
-    readFile(name, folder) {
-      try {
-        return withInlineDecorators(edit(readFileSync(resolve(folder, name), "utf8")));
-      } catch {
-        return null;
-      }
-    },
-    writeFile(_name, contents) {
-      if (typeof contents !== "string") binary = contents;
-    },
-  });
-  if (error || !binary) throw new Error(`asc failed:\n${stderr}`);
-  return binary;
-}
-
-/** Where the import of the memory says whether it is shared. */
-function sharedFlagAt(wasm: Uint8Array): number {
-  const importName = "\x03env\x06memory\x02";
-  return Buffer.from(wasm).indexOf(importName) + importName.length;
-}
+import { compileWasm, type Variants } from "./compile-wasm.js";
 
 const scriptMachine: Plugin = {
   name: "script-machine",
@@ -61,17 +31,30 @@ async function bundleScriptCore(): Promise<string> {
  */
 const BYTE_MASK = 50;
 
+/** The upper byte of a character is what the shared variant changes, which is mostly nothing. */
+function toCharacters({ unshared, shared }: Variants): string {
+  return Array.from(unshared, (byte, index) =>
+    String.fromCharCode((byte ^ BYTE_MASK) | ((byte ^ shared[index]) << 8)),
+  ).join("");
+}
+
+/** Threads may share memory only if they run the same core and the same release of the wrapper. */
+function formatOf(wasm: Uint8Array): number {
+  const { version } = JSON.parse(readFileSync("package.json", "utf8"));
+  return createHash("sha256").update(version).update(wasm).digest().readInt32LE();
+}
+
+/** Returns the wasm for one thread. */
 export async function compileCore(): Promise<Uint8Array> {
   const [wasm, script] = await Promise.all([compileWasm(), bundleScriptCore()]);
   mkdirSync("src/generated", { recursive: true });
-  const masked = Buffer.from(wasm.map((byte) => byte ^ BYTE_MASK));
   writeFileSync(
     "src/generated/wasm.ts",
-    `export const WASM_BYTES: string = ${JSON.stringify(masked.toString("latin1"))};
+    `export const WASM_BYTES: string = ${JSON.stringify(toCharacters(wasm))};
 export const BYTE_MASK = ${BYTE_MASK};
-export const SHARED_FLAG_AT = ${sharedFlagAt(wasm)};
 `,
   );
+  writeFileSync("src/generated/format.ts", `export const FORMAT = ${formatOf(wasm.shared)};\n`);
   writeFileSync(
     "src/generated/script-core.ts",
     `// @ts-nocheck
@@ -80,5 +63,5 @@ export function createScriptCore(host: Host, memory: ScriptMemory): Core {
 ${script}}
 `,
   );
-  return wasm;
+  return wasm.unshared;
 }

@@ -13,11 +13,9 @@ export class Retreat {
   ) {}
 }
 
-/** Where a thread's slot starts. That of the thread after the last is where the heap starts. */
+/** Where a thread's slot starts. */
 export function slotAddress(shared: boolean, thread: number): number {
-  return shared
-    ? Header.Shards + Shard.CountWhenShared * Shard.Bytes + (thread - 1) * Slot.BytesShared
-    : Header.Shards + Shard.Bytes + (thread - 1) * Slot.BytesUnshared;
+  return shared ? Header.Shards + Shard.CountWhenShared * Shard.Bytes + (thread - 1) * Slot.BytesShared : 0;
 }
 
 /** One thread's instance of the core, with views of its memory. */

@@ -1,14 +1,17 @@
-import { BYTE_MASK, SHARED_FLAG_AT, WASM_BYTES } from "../generated/wasm.js";
+import { BYTE_MASK, WASM_BYTES } from "../generated/wasm.js";
 
 export const HAS_THREADS = true;
 
 const compiled: WebAssembly.Module[] = [];
 
-/** Compiled once, on first use. The module for shared memory differs only in one flag of its import. */
+/** Compiled once, on first use. scripts/compile-core.ts says how one string holds both variants. */
 export function wasmModule(shared: boolean): WebAssembly.Module {
   if (!compiled[+shared]) {
-    const bytes = Uint8Array.from(WASM_BYTES, (character) => character.charCodeAt(0) ^ BYTE_MASK);
-    if (shared) bytes[SHARED_FLAG_AT] |= 2;
+    const bytes = new Uint8Array(WASM_BYTES.length);
+    for (let index = 0; index < bytes.length; index++) {
+      const code = WASM_BYTES.charCodeAt(index);
+      bytes[index] = code ^ BYTE_MASK ^ (shared ? code >> 8 : 0);
+    }
     compiled[+shared] = new WebAssembly.Module(bytes);
   }
   return compiled[+shared];

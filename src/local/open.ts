@@ -1,8 +1,9 @@
 // Makes the ledger for a new limiter, or for one that another thread has shared.
-import { FORMAT, Header, LONG_AGO, Operation, Outcome, Size, Slot } from "../../assembly/layout.js";
+import { Header, LONG_AGO, Operation, Outcome, Shard, Size, Slot } from "../../assembly/layout.js";
 import { systemClock } from "../clock.js";
 import { Machine, slotAddress } from "../engine/machine.js";
 import { createMemory } from "../engine/memory.js";
+import { FORMAT } from "../generated/format.js";
 import { parseClients } from "../policy/clients.js";
 import { parsePolicy } from "../policy/parse.js";
 import {
@@ -33,7 +34,7 @@ export function openLedger(options: RateLimiterOptions): Ledger {
   if (checkChoice("shared", shared, [true, false])) checkCanShare();
 
   // The threads' slots come on top of the cap: they are address space, and barely touched.
-  const heapStart = slotAddress(shared, shared ? Size.Threads + 1 : 2);
+  const heapStart = shared ? slotAddress(true, Size.Threads + 1) : Header.Shards + Shard.Bytes;
   const maxBytes = Math.min((shared ? heapStart : 0) + maxMemoryBytes, 1792 * MIB) & -4096;
   const memory = createMemory(engine, maxBytes, shared);
   const words = new Int32Array(memory.buffer);

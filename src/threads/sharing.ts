@@ -1,8 +1,9 @@
 // Handing a limiter's memory to another thread, and taking a place in it there.
-import { FORMAT, Header, LONG_AGO, Slot } from "../../assembly/layout.js";
+import { Header, LONG_AGO, Slot } from "../../assembly/layout.js";
 import { systemClock } from "../clock.js";
 import type { Memory } from "../engine/core.js";
 import { Machine } from "../engine/machine.js";
+import { FORMAT } from "../generated/format.js";
 import type { Clock } from "../types.js";
 import { misuse } from "../validate.js";
 import { Presence } from "./presence.js";
