@@ -3,7 +3,7 @@ import { larger, nowUs } from "./arithmetic";
 import { clientCount, evictOne, keyOrder, noteArrival, stockRecords } from "./eviction";
 import { allocate, release } from "./heap";
 import { addI32, setF64, setI32 } from "./journal";
-import { hashInline, hashText, shardFor, shardOf, textBytes } from "./key";
+import { hashText, hashWords, isLongKey, shardFor, shardOf, textBytes } from "./key";
 import {
   Choice,
   Client,
@@ -26,47 +26,51 @@ import { growTable, hasText, headFor, pushOnChain, seemsToMatch } from "./table"
 /** A chain that changes under a reader without the lock can lead it in circles. */
 const LONGEST_UNLOCKED_WALK: i32 = 32;
 
-// The key last looked up, for creating it.
-let keyShape: i32 = 0;
+/** That of the key last missed, whose words are in the blank. */
 let keyHash: i32 = 0;
 
 /** With the shard locked, the answer is final. */
-function findSurely(): i32 {
+function findSurely(a: i32, b: i32, c: i32, d: i32): i32 {
   const shard: i32 = shardFor(keyHash);
   lockIfShared(shard + Shard.Lock);
   let record: i32 = getI32(headFor(shard, keyHash));
-  while (record && !(seemsToMatch(record, keyShape, keyHash) && hasText(record, keyShape))) {
+  while (record && !(seemsToMatch(record, a, b, c, d) && hasText(record))) {
     record = getI32(record + Client.Next);
   }
   if (record) lockIfShared(record + Client.Meta);
   return record;
 }
 
-/** Whether a record that seemed to match is still the staged key's, once locked. */
-function confirm(record: i32, shape: i32, hash: i32): bool {
+/** Whether a record that seemed to match is still the key's, once locked. @inline */
+function confirm(record: i32, a: i32, b: i32, c: i32, d: i32): bool {
   if (SHARED) {
     if (!tryLock(record + Client.Meta)) lock(record + Client.Meta);
     // It may have been evicted, or given to another key, before the lock was won.
-    if (!policyOf(record) || !seemsToMatch(record, shape, hash)) return false;
+    if (!policyOf(record)) return false;
+    if (!seemsToMatch(record, a, b, c, d)) return false;
   }
-  return hasText(record, shape);
+  return d < 0 ? hasText(record) : true;
 }
 
-/** The staged key's record, locked; or 0, with its shard locked. */
-export function find(shape: i32): i32 {
-  const hash: i32 = shape ? hashText(SLOT + Slot.Key, shape) : hashInline(SLOT + Slot.Key);
+/** The key's record, locked; or 0, with its shard locked. @inline */
+export function find(a: i32, b: i32, c: i32, d: i32): i32 {
+  if (d < 0) a = hashText(SLOT + Slot.Key, b);
+  const hash: i32 = hashWords(a, b, c, d);
   let record: i32 = getI32(headFor(shardFor(hash), hash));
   for (let steps: i32 = 0; record; steps++) {
-    if (seemsToMatch(record, shape, hash)) {
-      if (!(shape | (SHARED ? 1 : 0)) || confirm(record, shape, hash)) return record;
+    if (seemsToMatch(record, a, b, c, d)) {
+      if (confirm(record, a, b, c, d)) return record;
       break;
     }
-    if (steps > LONGEST_UNLOCKED_WALK) break;
+    if (SHARED && steps > LONGEST_UNLOCKED_WALK) break;
     record = getI32(record + Client.Next);
   }
-  keyShape = shape;
+  putI32(SLOT + Slot.Blank, a);
+  putI32(SLOT + Slot.Blank + 4, b);
+  putI32(SLOT + Slot.Blank + 8, c);
+  putI32(SLOT + Slot.Blank + 12, d);
   keyHash = hash;
-  return SHARED || record ? findSurely() : 0;
+  return SHARED || record ? findSurely(a, b, c, d) : 0;
 }
 
 export function chosenPolicy(shard: i32, choice: i32): i32 {
@@ -100,6 +104,7 @@ function homeOf(record: i32): i32 {
 function insertBlank(shard: i32): i32 {
   noteArrival(shard, keyHash);
   growTable(shard);
+  const keyShape: i32 = isLongKey(SLOT + Slot.Blank) ? getI32(SLOT + Slot.Blank + LongKey.Shape) : 0;
   const policy: i32 = retainPolicy(shard, policyOf(SLOT + Slot.Blank), true);
   if (!policy) return 0;
   const cellBytes: i32 = getI32(policy + Policy.CellBytes);
@@ -116,15 +121,12 @@ function insertBlank(shard: i32): i32 {
   lockIfShared(record + Client.Meta);
   setI32(shard + Shard.FreeRecord, getI32(record + Client.Next));
   // A free record's key and cells mean nothing, so these writes need no undoing.
+  for (let offset: i32 = 0; offset < 16; offset += 4) {
+    putI32(record + offset, getI32(SLOT + Slot.Blank + offset));
+  }
   if (block) {
     copyBytes(block + LongKey.Text, SLOT + Slot.Key, textBytes(keyShape));
-    putI32(record + LongKey.Hash, keyHash);
-    putI32(record + LongKey.Shape, keyShape);
     putI32(record + LongKey.Block, block);
-    putI32(record + LongKey.Tag, -1);
-  } else {
-    for (let offset: i32 = 0; offset < 16; offset += 4)
-      putI32(record + offset, getI32(SLOT + Slot.Key + offset));
   }
   putF64(record + Client.TimeUs, nowUs());
   putF64(record + Client.Cells, 0);

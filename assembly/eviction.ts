@@ -64,7 +64,7 @@ export function remove(shard: i32, record: i32, wasCounted: bool): void {
     return;
   }
   const meta: i32 = getI32(record + Client.Meta);
-  if (meta & Meta.Handled) addAtomic(Header.HandleEpoch, 2);
+  if (meta & Meta.Handled) addAtomic(Header.HandleEpoch, 1);
   takeOffChain(shard, record);
   releaseRings(record, 0);
   if (extraOf(record)) releaseExtra(shard, extraOf(record));

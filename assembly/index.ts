@@ -24,11 +24,6 @@ const enum Upkeep {
   LaterCalls = 512,
 }
 
-/** Handle epochs are even. */
-const enum Epoch {
-  JustFound = 1,
-}
-
 let callsUntilUpkeep: i32 = 0;
 let upkeepShard: i32 = 0;
 
@@ -73,7 +68,7 @@ function count(outcome: i32): void {
 /** `allow` on a locked record, where the shortcut left it undecided. */
 function admitSlowly(record: i32): i32 {
   // Often only a full batch of notes was in the way.
-  if (appendDeferred()) return allowRecord(record, Epoch.JustFound);
+  if (appendDeferred()) return allowRecord(record);
   const outcome: i32 = run(record, Operation.Consume);
   if (SHARED) commit(0);
   count(outcome);
@@ -97,25 +92,48 @@ function revisit(record: i32, epoch: i32): bool {
   return epoch === getI32(Header.HandleEpoch);
 }
 
-export function allowKey(shape: i32): i32 {
-  keepUp(1);
-  let record: i32 = find(shape);
-  if (record) return allowRecord(record, Epoch.JustFound);
-  tick(0);
-  record = standIn(Choice.NotAsked);
-  if (record) return admitSlowly(record);
-  if (SHARED) commit(0);
-  return Outcome.NeedsPolicy;
+/** Any request on a key that has no record, and all but `allow` on one that has. */
+function onFound(record: i32, request: i32): i32 {
+  const choice: i32 = request & Choice.Bits;
+  const operation: i32 = request - choice;
+  if (operation >= Operation.Allow) tick(0);
+  if (!record) record = standIn(choice);
+  if (operation >= Operation.Allow) {
+    if (record) return admitSlowly(record);
+    if (SHARED) commit(0);
+  }
+  if (!record) return Outcome.NeedsPolicy;
+  if (operation < Operation.Pin) return run(record, operation);
+  const assigned: bool =
+    (isBlank(record) || refresh(record)) && assign(record, choice, operation === Operation.Pin);
+  return assigned ? Outcome.Allowed : Outcome.Capacity;
 }
 
-export function allowRecord(record: i32, epoch: i32): i32 {
-  if (epoch !== Epoch.JustFound) {
-    keepUp(1);
-    if (!revisit(record, epoch)) {
-      if (SHARED) commit(0);
-      return Outcome.Undecided;
-    }
+// Apart from `Allow`, operations leave their locks held, for the wrapper to read the results and then commit.
+
+/** `request` is an `Operation` and a `Choice`. */
+export function onKey(a: i32, b: i32, c: i32, d: i32, cost: f64, request: i32): i32 {
+  putF64(SLOT + Slot.Cost, cost);
+  const allows: bool = (request | 1) === Operation.AllowAgain;
+  if (allows) keepUp(1);
+  const record: i32 = find(a, b, c, d);
+  if (record) {
+    if (allows) return allowRecord(record);
   }
+  return onFound(record, request);
+}
+
+/** For a handle's record, which is `Undecided` once the handle epoch has changed. */
+export function onRecord(record: i32, epoch: i32, cost: f64, operation: i32): i32 {
+  putF64(SLOT + Slot.Cost, cost);
+  const allows: bool = operation >= Operation.Allow;
+  if (allows) keepUp(1);
+  if (revisit(record, epoch)) return allows ? allowRecord(record) : run(record, operation);
+  if (SHARED && allows) commit(0);
+  return Outcome.Undecided;
+}
+
+function allowRecord(record: i32): i32 {
   takeReading();
   const outcome: i32 = shortcut(record);
   if (outcome === Outcome.Undecided) return admitSlowly(record);
@@ -148,22 +166,6 @@ export function allowBatch(length: i32, hasCosts: bool, epoch: i32): i32 {
     putByte(SLOT + Slot.BatchResults + index, outcome === Outcome.Allowed ? 1 : 0);
   }
   return length;
-}
-
-// The calls below leave their locks held, for the wrapper to read the results and then commit.
-
-export function operateOnKey(shape: i32, choice: i32, operation: i32): i32 {
-  let record: i32 = find(shape);
-  if (!record) record = standIn(choice);
-  if (!record) return Outcome.NeedsPolicy;
-  if (operation < Operation.Pin) return run(record, operation);
-  const assigned: bool =
-    (isBlank(record) || refresh(record)) && assign(record, choice, operation === Operation.Pin);
-  return assigned ? Outcome.Allowed : Outcome.Capacity;
-}
-
-export function operateOnRecord(record: i32, epoch: i32, operation: i32): i32 {
-  return revisit(record, epoch) ? run(record, operation) : Outcome.Undecided;
 }
 
 /** Fills in the results for the client of the last operation. */

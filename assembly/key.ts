@@ -1,6 +1,7 @@
-// The wrapper stages a key at `Slot.Key` in whole words. Its shape is 0 for an inline key;
-// otherwise twice its length in bytes, plus 1 if it has two bytes a character.
-import { Client, Header, LongKey, Shard } from "./layout";
+// A key is four words. Up to 15 ASCII characters lie in them, with their count. Any other key is a
+// `LongKey`, whose text the wrapper stages at `Slot.Key` in whole words. Its shape is twice its length
+// in bytes, plus 1 if it has two bytes a character.
+import { Header, LongKey, Shard } from "./layout";
 import { getI32, multiply, SHARED } from "./machine";
 
 /** @inline */
@@ -19,40 +20,37 @@ function scramble(word: i32, secret: i32): i32 {
   return multiply(spread ^ (spread >>> 15), secret);
 }
 
-/** Keeps an odd number odd. @inline */
-function nextSecret(secret: i32): i32 {
-  return multiply(secret, 0x2f0b4c47) ^ 0x5bd1e994;
-}
-
-/** @inline */
+/** The table goes by the low bits, which multiplying mixes least. @inline */
 function finish(sum: i32): i32 {
-  const spread: i32 = multiply(sum ^ (sum >>> 16), 0x297a2d39);
-  return spread ^ (spread >>> 15);
+  return sum ^ (sum >>> 16);
 }
 
 export function hashText(address: i32, shape: i32): i32 {
   let secret: i32 = getI32(Header.Secrets);
+  // Even, so that every secret is odd.
+  const step: i32 = getI32(Header.Secrets + 4) << 1;
   let sum: i32 = shape;
   for (const end: i32 = address + textBytes(shape); address < end; address += 4) {
     sum = (sum + scramble(getI32(address), secret)) | 0;
-    secret = nextSecret(secret);
+    secret = (secret + step) | 0;
   }
   return finish(sum);
 }
 
-/** @inline */
-export function hashInline(address: i32): i32 {
+/** The first word of a long key is its hash. @inline */
+export function hashWords(a: i32, b: i32, c: i32, d: i32): i32 {
+  if (d < 0) return a;
   return finish(
-    (scramble(getI32(address), getI32(Header.Secrets)) +
-      scramble(getI32(address + 4), getI32(Header.Secrets + 4)) +
-      scramble(getI32(address + 8), getI32(Header.Secrets + 8)) +
-      scramble(getI32(address + 12), getI32(Header.Secrets + 12))) |
+    (scramble(a, getI32(Header.Secrets)) +
+      scramble(b, getI32(Header.Secrets + 4)) +
+      scramble(c, getI32(Header.Secrets + 8)) +
+      scramble(d, getI32(Header.Secrets + 12))) |
       0,
   );
 }
 
 export function hashOf(record: i32): i32 {
-  return isLongKey(record) ? getI32(record + LongKey.Hash) : hashInline(record + Client.Key);
+  return hashWords(getI32(record), getI32(record + 4), getI32(record + 8), getI32(record + 12));
 }
 
 /** @inline */

@@ -133,7 +133,7 @@ export const enum Returned {
 
 /** A client. Records never move and their memory is never put to other use, so a stale pointer is safe. */
 export const enum Client {
-  /** Up to 15 one-byte characters and their count, or a `LongKey`. */
+  /** Up to 15 ASCII characters and their count, or a `LongKey`. */
   Key = 0,
   Next = 16,
   Meta = 20,
@@ -270,11 +270,12 @@ export const enum Outcome {
   Undecided = 9,
 }
 
-/** The policy for a key that turns out to be new. */
+/** The policy for a key that turns out to be new. It shares a word with an `Operation`. */
 export const enum Choice {
   NotAsked = 0,
-  Default = 1,
-  Staged = 2,
+  Default = 16,
+  Staged = 32,
+  Bits = 48,
 }
 
 export const enum Operation {
@@ -302,6 +303,10 @@ export const enum Operation {
   Pin = 12,
   /** Gives it back the chosen one. */
   Unpin = 13,
+  /** A whole `allow`: takes the reading, does upkeep, decides, counts and commits. */
+  Allow = 14,
+  /** The same, at the reading that the last call left. */
+  AllowAgain = 15,
 }
 
 /** The argument of `Operation.Charge`. */

@@ -3,7 +3,7 @@
 import { ceilLog2 } from "./arithmetic";
 import { allocate } from "./heap";
 import { setI32 } from "./journal";
-import { hashOf, sameWords, textBytes } from "./key";
+import { hashOf, isLongKey, sameWords, textBytes } from "./key";
 import { Client, LongKey, Shard, Slot } from "./layout";
 import { clearBytes, getAtomic, getI32, leadingZeros, putAtomic, putI32, SHARED, SLOT } from "./machine";
 import { checkpoint } from "./transaction";
@@ -34,28 +34,16 @@ export function headFor(shard: i32, hash: i32): i32 {
 }
 
 /** Reads only the record, so it is safe without a lock. For a long key `hasText` must confirm. @inline */
-export function seemsToMatch(record: i32, shape: i32, hash: i32): bool {
-  if (shape) {
-    return (
-      getI32(record + LongKey.Hash) === hash &&
-      getI32(record + LongKey.Shape) === shape &&
-      getI32(record + LongKey.Tag) < 0
-    );
-  }
-  const key: i32 = SLOT + Slot.Key;
-  return !(
-    (getI32(record) ^ getI32(key)) |
-    (getI32(record + 4) ^ getI32(key + 4)) |
-    (getI32(record + 8) ^ getI32(key + 8)) |
-    (getI32(record + 12) ^ getI32(key + 12))
-  );
+export function seemsToMatch(record: i32, a: i32, b: i32, c: i32, d: i32): bool {
+  // A long key's third word is the address of its text.
+  const third: i32 = (getI32(record + 8) ^ c) & ~(d >> 31);
+  return !((getI32(record) ^ a) | (getI32(record + 4) ^ b) | third | (getI32(record + 12) ^ d));
 }
 
-/** @inline */
-export function hasText(record: i32, shape: i32): bool {
-  return (
-    !shape || sameWords(getI32(record + LongKey.Block) + LongKey.Text, SLOT + Slot.Key, textBytes(shape))
-  );
+export function hasText(record: i32): bool {
+  if (!isLongKey(record)) return true;
+  const text: i32 = getI32(record + LongKey.Block) + LongKey.Text;
+  return sameWords(text, SLOT + Slot.Key, textBytes(getI32(record + LongKey.Shape)));
 }
 
 export function startTable(shard: i32): void {

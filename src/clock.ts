@@ -1,11 +1,18 @@
 import type { Clock } from "./types.js";
 import { checkTimeMs, toUs } from "./validate.js";
 
-const timer = performance;
-const originMs = timer.timeOrigin;
+/** A class, since compiled code reads a field more cheaply than a variable of the module. */
+class SystemClock implements Clock {
+  private readonly timer = performance;
+  private readonly originMs = performance.timeOrigin;
+
+  now(): number {
+    return this.originMs + this.timer.now();
+  }
+}
 
 /** Milliseconds since the Unix epoch. Monotonic: setting the system date does not move it. */
-export const systemClock: Clock = { now: () => originMs + timer.now() };
+export const systemClock: Clock = new SystemClock();
 
 /** A clock for tests and simulations. It drives waiting too. */
 export class ManualClock implements Clock {

@@ -1,9 +1,11 @@
 import { LONG_AGO, Size } from "../assembly/layout.js";
 import type { PauseOptions, RefundOptions, ReserveOptions } from "./types.js";
 
-// Between these, any two readings in microseconds are less than 2⁵³ apart.
-export const MIN_TIME_MS = -1e12;
-export const MAX_TIME_MS = 8e12;
+/** Between these, any two readings in microseconds are less than 2⁵³ apart. */
+export const enum TimeMs {
+  Min = -1e12,
+  Max = 8e12,
+}
 
 function show(value: unknown): string {
   if (typeof value === "string") return JSON.stringify(value.slice(0, 80));
@@ -34,7 +36,7 @@ export function checkCost(cost: unknown, name = "cost"): number {
 }
 
 export function checkTimeMs(name: string, value: unknown): number {
-  return checkNumber(name, value, MIN_TIME_MS, MAX_TIME_MS);
+  return checkNumber(name, value, TimeMs.Min, TimeMs.Max);
 }
 
 export function checkFunction<Value>(name: string, value: Value): Value {
@@ -117,6 +119,6 @@ export function checkEither(options: object, first: string, second: string): boo
 export function checkPauseEndMs(options: PauseOptions, nowMs: number): number {
   const { forMs, untilMs } = checkOptions("pause", options, ["forMs", "untilMs"]) as Record<string, unknown>;
   return checkEither(options, "forMs", "untilMs")
-    ? Math.min((toUs(nowMs) + toUs(checkNumber("forMs", forMs, 0, MAX_TIME_MS))) / 1000, MAX_TIME_MS)
+    ? Math.min((toUs(nowMs) + toUs(checkNumber("forMs", forMs, 0, TimeMs.Max))) / 1000, TimeMs.Max)
     : checkTimeMs("untilMs", untilMs);
 }

@@ -27,6 +27,7 @@ export class Machine {
   declare allFloats: Float64Array;
   declare slotWords: Int32Array;
   declare slotFloats: Float64Array;
+  declare keyBytes: Uint8Array;
 
   constructor(
     readonly memory: Memory,
@@ -62,6 +63,7 @@ export class Machine {
     this.allFloats = new Float64Array(buffer);
     this.slotWords = new Int32Array(buffer, this.slot, Slot.Journal / 4);
     this.slotFloats = new Float64Array(buffer, this.slot, Slot.Journal / 8);
+    this.keyBytes = new Uint8Array(buffer, this.slot + Slot.Key, Slot.NewCells - Slot.Key);
   }
 
   private extend(bytes: number): boolean {

@@ -1,4 +1,4 @@
-import { Outcome } from "../../assembly/layout.js";
+import { Operation, Outcome } from "../../assembly/layout.js";
 import type {
   Decision,
   Key,
@@ -35,7 +35,9 @@ export class ClientHandle {
   allow(cost = 1): boolean {
     const { owner } = this;
     const waits = owner.watched && owner.queueDepth(this.key) > 0;
-    const outcome = waits ? Outcome.Undecided : owner.ledger.allowRecord(this, checkCost(cost));
+    const outcome = waits
+      ? Outcome.Undecided
+      : owner.ledger.allowRecord(this, checkCost(cost), Operation.Allow);
     return outcome === Outcome.Allowed || owner.finishAllow(this, cost, outcome);
   }
 

@@ -5,8 +5,9 @@ import type { Machine } from "../engine/machine.js";
 import { askPolicy, checkReport } from "../policy/clients.js";
 import type { ParsedPolicy } from "../policy/parse.js";
 import type { Clock, Decision, PolicyFor, ReportedUsage, Usage } from "../types.js";
-import { checkTimeMs, MAX_TIME_MS, MIN_TIME_MS } from "../validate.js";
-import { readPolicy, stageKey, stagePolicy } from "./staging.js";
+import { checkTimeMs, TimeMs } from "../validate.js";
+import { callWithKey } from "./keys.js";
+import { readPolicy, stagePolicy } from "./staging.js";
 
 /** A key, and where its record was while the handle epoch had this value. */
 export interface Bookmark {
@@ -19,6 +20,8 @@ export type Target = string | Bookmark;
 
 /** The policy for a key that turns out to be new: `null` is the default, `undefined` not yet asked. */
 export type Chosen = ParsedPolicy | null | undefined;
+
+export type Allowing = Operation.Allow | Operation.AllowAgain;
 
 export const keyOf = (target: Target): string => (typeof target === "string" ? target : target.key);
 
@@ -40,26 +43,21 @@ export class Ledger {
 
   readClock(): void {
     const readingMs = this.clock.now();
-    if (!(typeof readingMs === "number" && readingMs >= MIN_TIME_MS && readingMs <= MAX_TIME_MS)) {
+    if (!(typeof readingMs === "number" && readingMs >= TimeMs.Min && readingMs <= TimeMs.Max)) {
       checkTimeMs("clock.now()", readingMs);
     }
     this.machine.slotFloats[Slot.ReadingMs >> 3] = readingMs;
   }
 
   /** Decides and counts, or returns an outcome above `Unavailable` having done neither. */
-  allowKey(key: string, cost: number): Outcome {
-    this.readClock();
-    const { machine } = this;
-    machine.slotFloats[Slot.Cost >> 3] = cost;
-    return machine.core.allowKey(stageKey(machine.slotWords, key));
+  allowKey(key: string, cost: number, operation: Allowing): Outcome {
+    return callWithKey(this, key, cost, operation);
   }
 
-  allowRecord({ record, epoch }: Bookmark, cost: number): Outcome {
+  allowRecord({ record, epoch }: Bookmark, cost: number, operation: Allowing): Outcome {
     if (record === 0) return Outcome.Undecided;
-    this.readClock();
-    const { machine } = this;
-    machine.slotFloats[Slot.Cost >> 3] = cost;
-    return machine.core.allowRecord(record, epoch);
+    if (operation === Operation.Allow) this.readClock();
+    return this.machine.core.onRecord(record, epoch, cost, operation);
   }
 
   /** Brings the limiter's time up to the clock, and returns it in µs. `calls` is how many calls' upkeep to do. */
@@ -82,17 +80,16 @@ export class Ledger {
   operate(target: Target, operation: Operation, cost: number, argument: number, chosen: Chosen): Outcome {
     const { machine } = this;
     const { core, slotFloats } = machine;
-    slotFloats[Slot.Cost >> 3] = cost;
     slotFloats[Slot.Argument >> 3] = argument;
     const bookmark = typeof target === "string" ? undefined : target;
     if (bookmark?.record) {
-      const outcome = core.operateOnRecord(bookmark.record, bookmark.epoch, operation);
+      const outcome = core.onRecord(bookmark.record, bookmark.epoch, cost, operation);
       if (outcome !== Outcome.Undecided) return outcome;
       bookmark.record = 0;
     }
     if (chosen) this.stage(chosen);
     const choice = chosen ? Choice.Staged : chosen === null ? Choice.Default : Choice.NotAsked;
-    const outcome = core.operateOnKey(stageKey(machine.slotWords, keyOf(target)), choice, operation);
+    const outcome = callWithKey(this, keyOf(target), cost, operation | choice);
     if (bookmark && outcome !== Outcome.NeedsPolicy && operation < Operation.Reset) {
       bookmark.epoch = machine.allWords[Header.HandleEpoch >> 2];
       bookmark.record = core.lendRecord();

@@ -103,7 +103,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
     if (handle) return handle.allow(cost);
     const name = checkKey(key);
     const waits = this.watched && this.queueDepth(name) > 0;
-    const outcome = waits ? Outcome.Undecided : this.ledger.allowKey(name, checkCost(cost));
+    const outcome = waits ? Outcome.Undecided : this.ledger.allowKey(name, checkCost(cost), Operation.Allow);
     return outcome === Outcome.Allowed || this.finishAllow(name, cost, outcome);
   }
 
@@ -154,17 +154,36 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
     const results = new Uint8Array(keys.length);
     const batched =
       this.watched || ledger.machine.shared ? 0 : allowRecords(ledger.machine, this, keys, costs, results);
-    if (batched === keys.length) return results;
-    const targets = Array.from(keys, (key) => this.target(key));
-    // Asked before anything is charged, in case it throws.
-    const chosen = targets.map((target) => ledger.chooseIfNew(target));
-    for (let index = batched; index < targets.length; index++) {
-      const cost = typeof costs === "number" ? costs : costs[index];
-      results[index] = +(
-        this.record(targets[index], Operation.Consume, cost, 0, false, chosen[index]) === Outcome.Allowed
-      );
-    }
+    if (batched < keys.length) this.allowEach(keys, costs, batched, results);
     return results;
+  }
+
+  private allowEach(
+    keys: ArrayLike<Key | ClientHandle>,
+    costs: number | ArrayLike<number>,
+    from: number,
+    results: Uint8Array,
+  ): void {
+    const { ledger } = this;
+    // Every key is checked, and `policyFor` asked, before anything is charged.
+    const targets = new Array<Target>(keys.length);
+    for (let index = 0; index < keys.length; index++) targets[index] = this.target(keys[index]);
+    const chosen = ledger.policyFor && targets.map((target) => ledger.chooseIfNew(target));
+    for (let index = from; index < targets.length; index++) {
+      const target = targets[index];
+      const cost = typeof costs === "number" ? costs : costs[index];
+      let outcome = Outcome.Undecided;
+      if (!this.watched) {
+        outcome =
+          typeof target === "string"
+            ? ledger.allowKey(target, cost, Operation.AllowAgain)
+            : ledger.allowRecord(target, cost, Operation.AllowAgain);
+      }
+      if (outcome > Outcome.Unavailable) {
+        outcome = this.record(target, Operation.Consume, cost, 0, false, chosen?.[index]);
+      }
+      results[index] = +(outcome === Outcome.Allowed);
+    }
   }
 
   /** Charges every part, or none. */

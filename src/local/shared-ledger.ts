@@ -4,7 +4,7 @@ import type { ParsedPolicy } from "../policy/parse.js";
 import type { Presence } from "../threads/presence.js";
 import { abandon, transact } from "../threads/transaction.js";
 import type { Clock, PolicyFor } from "../types.js";
-import { type Bookmark, type Chosen, Ledger, type Target } from "./ledger.js";
+import { type Allowing, type Bookmark, type Chosen, Ledger, type Target } from "./ledger.js";
 
 /** A ledger whose every call is a transaction, on memory that other threads use too. */
 export class SharedLedger extends Ledger {
@@ -22,20 +22,20 @@ export class SharedLedger extends Ledger {
 
   // The plain `allow` tries once. After a retreat it asks to be made again the long way.
 
-  override allowKey(key: string, cost: number): Outcome {
+  override allowKey(key: string, cost: number, operation: Allowing): Outcome {
     this.presence.restock();
     try {
-      return super.allowKey(key, cost);
+      return super.allowKey(key, cost, operation);
     } catch (error) {
       abandon(this.alone, error);
       return Outcome.Undecided;
     }
   }
 
-  override allowRecord(bookmark: Bookmark, cost: number): Outcome {
+  override allowRecord(bookmark: Bookmark, cost: number, operation: Allowing): Outcome {
     this.presence.restock();
     try {
-      return super.allowRecord(bookmark, cost);
+      return super.allowRecord(bookmark, cost, operation);
     } catch (error) {
       abandon(this.alone, error);
       return Outcome.Undecided;

@@ -1,5 +1,5 @@
-// Copies keys and policies into a thread's slot, in the forms that the core reads.
-import { Kind, Limit, Policy, Shortcut, Size, Slot } from "../../assembly/layout.js";
+// Policies to and from the form that the core reads.
+import { Kind, Limit, Policy, Shortcut, Slot } from "../../assembly/layout.js";
 import type { Machine } from "../engine/machine.js";
 import { parseRepeated } from "../policy/clients.js";
 import type { ParsedPolicy } from "../policy/parse.js";
@@ -10,43 +10,6 @@ const SHORTCUTS: Record<string, Shortcut> = {
   [Kind.Window]: Shortcut.Window,
   [`${Kind.Bucket},${Kind.Window}`]: Shortcut.Bucket | Shortcut.Window,
 };
-
-function stageWideKey(words: Int32Array, key: string): number {
-  for (let index = 0; index < key.length; index += 2) {
-    words[(Slot.Key >> 2) + (index >> 1)] = key.charCodeAt(index) | (key.charCodeAt(index + 1) << 16);
-  }
-  return (key.length << 2) | 1;
-}
-
-/**
- * Returns the key's shape, as assembly/key.ts defines it. The last word holds the last three characters
- * even where it repeats some, so that keys of similar length take the same branches.
- */
-export function stageKey(words: Int32Array, key: string): number {
-  const { length } = key;
-  let allBits = 0;
-  let at: number = Slot.Key >> 2;
-  words[(Slot.Key >> 2) + 1] = words[(Slot.Key >> 2) + 2] = words[Slot.Key >> 2] = 0;
-  for (let index = 3; index < length; index += 4) {
-    const a = key.charCodeAt(index - 3);
-    const b = key.charCodeAt(index - 2);
-    const c = key.charCodeAt(index - 1);
-    const d = key.charCodeAt(index);
-    allBits |= a | b | c | d;
-    words[at++] = a | (b << 8) | (c << 16) | (d << 24);
-  }
-  const x = length > 2 ? key.charCodeAt(length - 3) : 0;
-  const y = length > 1 ? key.charCodeAt(length - 2) : 0;
-  const z = length > 0 ? key.charCodeAt(length - 1) : 0;
-  if ((allBits | x | y | z) > 255) return stageWideKey(words, key);
-  const tail = x | (y << 8) | (z << 16);
-  if (length > Size.InlineKeyBytes) {
-    words[at] = tail;
-    return length << 1;
-  }
-  words[(Slot.Key >> 2) + 3] = tail | (length << 24);
-  return 0;
-}
 
 export function stagePolicy({ memory, slot }: Machine, { scale, rules, json }: ParsedPolicy): void {
   const limitsEnd = Policy.Limits + rules.length * Limit.Bytes;

@@ -1,15 +1,7 @@
 // Validates a policy and turns it into the whole numbers that the core works with.
 import { BucketCell, Kind, Size } from "../../assembly/layout.js";
 import type { Limit, LimitOptions, Policy } from "../types.js";
-import {
-  checkChoice,
-  checkEither,
-  checkNumber,
-  checkOptions,
-  MAX_TIME_MS,
-  misuse,
-  toUs,
-} from "../validate.js";
+import { checkChoice, checkEither, checkNumber, checkOptions, misuse, TimeMs, toUs } from "../validate.js";
 import { simplestFraction } from "./fraction.js";
 
 const MAX_AMOUNT = 1e15;
@@ -91,7 +83,7 @@ function draftWindow(path: string, options: LimitOptions, marginUs: number, buck
     const stepUs = toUs(checkNumber(`${path}resolutionMs`, resolutionMs, 0.001, spanUs / 1000));
     timing = [lifeUs + stepUs - 1, stepUs, 0, spanUs, lifeUs];
   } else if (align === "clock") {
-    const offsetUs = toUs(checkNumber(`${path}offsetMs`, offsetMs, -MAX_TIME_MS, MAX_TIME_MS)) % spanUs;
+    const offsetUs = toUs(checkNumber(`${path}offsetMs`, offsetMs, -TimeMs.Max, TimeMs.Max)) % spanUs;
     // A message within the margin of a boundary may land on either side, so it counts on both.
     timing = [offsetUs + marginUs, spanUs, lifeUs - offsetUs, spanUs, 2 * marginUs + 1];
   }
