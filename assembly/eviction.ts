@@ -22,7 +22,7 @@ import { releasePolicy } from "./policies";
 import { extraOf, hasExtraFlag, policyOf, releaseExtra, setExtraFlag } from "./record";
 import { pushOnChain, takeOffChain } from "./table";
 import { checkpoint, commit } from "./transaction";
-import { describe, isIdle } from "./usage";
+import { isIdle, usedShare } from "./usage";
 
 const enum Slab {
   Next = 0,
@@ -122,7 +122,7 @@ export function sweep(shard: i32, steps: i32, mode: i32): i32 {
     if (!policyOf(record) || getF64(record + Client.TimeUs) > recentUs) continue;
     if (claim(record, mode === Sweep.Thorough)) {
       if (mode === Sweep.LeastUsed) {
-        const share: f64 = describe(record);
+        const share: f64 = usedShare(record);
         if (share < leastShare) {
           leastShare = share;
           leastUsed = record;

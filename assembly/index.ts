@@ -4,7 +4,19 @@ import { blank, find, isBlank } from "./clients";
 import { appendDeferred } from "./deferred";
 import { clientCount, Sweep, sweep } from "./eviction";
 import { shardsEnd } from "./key";
-import { Charging, Choice, Client, Header, LONG_AGO, Meta, Operation, Outcome, Shard, Slot } from "./layout";
+import {
+  Charging,
+  Choice,
+  Client,
+  Header,
+  LONG_AGO,
+  Meta,
+  Operation,
+  Outcome,
+  Request,
+  Shard,
+  Slot,
+} from "./layout";
 import { lock, lockIfShared, tryLock } from "./lock";
 import { getF64, getI32, putByte, putF64, putI32, SHARED, SLOT } from "./machine";
 import { refresh } from "./migrate";
@@ -75,10 +87,14 @@ function admitSlowly(record: i32): i32 {
   return outcome;
 }
 
-function run(record: i32, operation: i32): i32 {
+function run(record: i32, request: i32): i32 {
+  const operation: i32 = request & Request.Operation;
   putI32(SLOT + Slot.Record, record);
   const held: bool = operation === Operation.Charge && getF64(SLOT + Slot.Argument) === Charging.Held;
-  return held || isBlank(record) || refresh(record) ? operate(record, operation) : Outcome.Capacity;
+  const outcome: i32 =
+    held || isBlank(record) || refresh(record) ? operate(record, operation) : Outcome.Capacity;
+  if (request & Request.Describes) describe(getI32(SLOT + Slot.Record));
+  return outcome;
 }
 
 /** For a key that was not found. 0 if `policyFor` must be asked first. */
@@ -92,18 +108,23 @@ function revisit(record: i32, epoch: i32): bool {
   return epoch === getI32(Header.HandleEpoch);
 }
 
+/** @inline */
+function isAllow(request: i32): bool {
+  return (request | 1) === Operation.AllowAgain;
+}
+
 /** Any request on a key that has no record, and all but `allow` on one that has. */
 function onFound(record: i32, request: i32): i32 {
-  const choice: i32 = request & Choice.Bits;
-  const operation: i32 = request - choice;
-  if (operation >= Operation.Allow) tick(0);
+  const choice: i32 = request & Request.Choice;
+  const operation: i32 = request & Request.Operation;
+  if (isAllow(request)) tick(0);
   if (!record) record = standIn(choice);
-  if (operation >= Operation.Allow) {
+  if (isAllow(request)) {
     if (record) return admitSlowly(record);
     if (SHARED) commit(0);
   }
   if (!record) return Outcome.NeedsPolicy;
-  if (operation < Operation.Pin) return run(record, operation);
+  if (operation < Operation.Pin) return run(record, request);
   const assigned: bool =
     (isBlank(record) || refresh(record)) && assign(record, choice, operation === Operation.Pin);
   return assigned ? Outcome.Allowed : Outcome.Capacity;
@@ -111,10 +132,9 @@ function onFound(record: i32, request: i32): i32 {
 
 // Apart from `Allow`, operations leave their locks held, for the wrapper to read the results and then commit.
 
-/** `request` is an `Operation` and a `Choice`. */
 export function onKey(a: i32, b: i32, c: i32, d: i32, cost: f64, request: i32): i32 {
   putF64(SLOT + Slot.Cost, cost);
-  const allows: bool = (request | 1) === Operation.AllowAgain;
+  const allows: bool = isAllow(request);
   if (allows) keepUp(1);
   const record: i32 = find(a, b, c, d);
   if (record) {
@@ -124,11 +144,11 @@ export function onKey(a: i32, b: i32, c: i32, d: i32, cost: f64, request: i32): 
 }
 
 /** For a handle's record, which is `Undecided` once the handle epoch has changed. */
-export function onRecord(record: i32, epoch: i32, cost: f64, operation: i32): i32 {
+export function onRecord(record: i32, epoch: i32, cost: f64, request: i32): i32 {
   putF64(SLOT + Slot.Cost, cost);
-  const allows: bool = operation >= Operation.Allow;
+  const allows: bool = isAllow(request);
   if (allows) keepUp(1);
-  if (revisit(record, epoch)) return allows ? allowRecord(record) : run(record, operation);
+  if (revisit(record, epoch)) return allows ? allowRecord(record) : run(record, request);
   if (SHARED && allows) commit(0);
   return Outcome.Undecided;
 }
@@ -166,11 +186,6 @@ export function allowBatch(length: i32, hasCosts: bool, epoch: i32): i32 {
     putByte(SLOT + Slot.BatchResults + index, outcome === Outcome.Allowed ? 1 : 0);
   }
   return length;
-}
-
-/** Fills in the results for the client of the last operation. */
-export function describeClient(): void {
-  describe(getI32(SLOT + Slot.Record));
 }
 
 /** The record of the last operation, for a handle to keep until the epoch changes. 0 if there is none. */

@@ -64,13 +64,14 @@ export const enum Shard {
 /** One thread's arguments, results and scratch space. */
 export const enum Slot {
   ReadingMs = 0,
-  Cost = 8,
-  Argument = 16,
-  NowUs = 24,
-  Amount = 32,
-  GrantUs = 40,
-  Remaining = 48,
-  WholeUs = 56,
+  /** These four lie where a `Finding` says. */
+  NowUs = 8,
+  GrantUs = 16,
+  WholeUs = 24,
+  Remaining = 32,
+  Cost = 40,
+  Argument = 48,
+  Amount = 56,
   Remainder = 64,
   LastId = 72,
   Evictions = 80,
@@ -86,6 +87,7 @@ export const enum Slot {
   /** A `Used`, `WholeUs` pair for each limit. */
   Usage = 176,
   Receipt = 304,
+  PolicyId = 568,
   Key = 576,
   NewCells = 8832,
   Held = 9024,
@@ -101,6 +103,14 @@ export const enum Slot {
   Journal = 17664,
   Deferred = 17664,
   BytesShared = 163840,
+}
+
+/** Where the numbers of a decision are, among a slot's floats and in an answer from Redis. */
+export const enum Finding {
+  NowUs = 1,
+  GrantUs = 2,
+  WholeUs = 3,
+  Remaining = 4,
 }
 
 export const enum Size {
@@ -270,12 +280,19 @@ export const enum Outcome {
   Undecided = 9,
 }
 
-/** The policy for a key that turns out to be new. It shares a word with an `Operation`. */
+/** The policy for a key that turns out to be new. */
 export const enum Choice {
   NotAsked = 0,
   Default = 16,
   Staged = 32,
-  Bits = 48,
+}
+
+/** The bits of what the wrapper asks. */
+export const enum Request {
+  Operation = 15,
+  Choice = 48,
+  /** Fills in the slot's results too. */
+  Describes = 64,
 }
 
 export const enum Operation {

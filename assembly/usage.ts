@@ -7,7 +7,7 @@ import { getF64, getI32, putF64, putI32, SHARED, SLOT } from "./machine";
 import { cellsOf, extraOf, limitsEnd, policyOf, seenUs } from "./record";
 import { nextExpiryUs, windowEmptyUs, windowUsed } from "./window";
 
-/** The end of any pause or pending reservation; now if there is neither. */
+/** The end of any pause or pending reservation; now if there is neither. @inline */
 export function resumeUs(record: i32): f64 {
   const extra: i32 = extraOf(record);
   return extra ? larger(startUs(record), getF64(extra + Extra.PausedUntilUs)) : nowUs();
@@ -35,8 +35,20 @@ export function usedAmount(record: i32, limit: i32): f64 {
   return getF64(SLOT + Slot.Usage + ((limit - policyOf(record) - Policy.Limits) >> 2));
 }
 
-/** Fills in the slot's results, and returns the largest share of any limit that is in use. */
-export function describe(record: i32): f64 {
+/** The largest share of any limit that is in use. */
+export function usedShare(record: i32): f64 {
+  if (resumeUs(record) > nowUs()) return Infinity;
+  describe(record);
+  const policy: i32 = policyOf(record);
+  let share: f64 = 0;
+  for (let limit: i32 = policy + Policy.Limits; limit < limitsEnd(policy); limit += Limit.Bytes) {
+    share = larger(share, usedAmount(record, limit) / (getF64(limit + Limit.Capacity) + 1));
+  }
+  return share;
+}
+
+/** Fills in the slot's results. */
+export function describe(record: i32): void {
   const policy: i32 = policyOf(record);
   const cells: i32 = cellsOf(record);
   const timeUs: f64 = getF64(record + Client.TimeUs);
@@ -48,7 +60,6 @@ export function describe(record: i32): f64 {
   let least: f64 = Infinity;
   let tightest: i32 = 0;
   let blamed: i32 = getI32(SLOT + Slot.Blamed);
-  let largestShare: f64 = 0;
   let usage: i32 = SLOT + Slot.Usage;
   for (let limit: i32 = policy + Policy.Limits; limit < limitsEnd(policy); limit += Limit.Bytes) {
     const cell: i32 = cellOf(cells, limit);
@@ -66,7 +77,6 @@ export function describe(record: i32): f64 {
     putF64(usage + 8, larger(wholeUs, nowUs()));
     usage += 16;
     latestUs = larger(latestUs, wholeUs);
-    largestShare = larger(largestShare, used / (capacity + 1));
     if (capacity - used < least) {
       least = capacity - used;
       tightest = limit;
@@ -75,9 +85,9 @@ export function describe(record: i32): f64 {
   }
   putI32(SLOT + Slot.Blamed, blamed ? blamed : tightest);
   putI32(SLOT + Slot.Policy, policy);
+  putF64(SLOT + Slot.PolicyId, getF64(policy + Policy.Id));
   putF64(SLOT + Slot.Remaining, blocked ? 0 : larger(least, 0));
   putF64(SLOT + Slot.WholeUs, latestUs);
-  return blocked ? Infinity : largestShare;
 }
 
 /** No earlier than this can `Slot.Cost` be granted, after small costs that add up to `Slot.Argument`. */

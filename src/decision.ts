@@ -1,7 +1,7 @@
 // Results, as every kind of limiter gives them.
-import { Outcome } from "../assembly/layout.js";
+import { Finding, Outcome } from "../assembly/layout.js";
 import type { ParsedPolicy } from "./policy/parse.js";
-import type { Decision, Limit, Reason, Stats, Usage } from "./types.js";
+import type { Decision, Reason, Stats, Usage } from "./types.js";
 
 /** By `Outcome`. */
 export const REASONS: readonly (Reason | undefined)[] = [
@@ -23,25 +23,35 @@ export function retryAfterMs(outcome: Outcome, delayUs: number): number {
   return outcome >= Outcome.Capacity ? GUESSED_RETRY_MS : delayUs / 1000;
 }
 
+/** The numbers come in an array, since each would be allocated to pass it to a call that is not inlined. */
 export function toDecision(
   outcome: Outcome,
-  nowUs: number,
-  grantUs: number,
-  wholeUs: number,
-  remaining: number,
-  limits: readonly Limit[],
+  findings: ArrayLike<number>,
+  { scale, limits }: ParsedPolicy,
   limitIndex: number,
 ): Decision {
+  const nowUs = findings[Finding.NowUs];
   return {
     allowed: outcome === Outcome.Allowed,
-    remaining: outcome >= Outcome.Capacity ? 0 : remaining,
-    retryAfterMs: retryAfterMs(outcome, grantUs - nowUs),
-    resetMs: (wholeUs - nowUs) / 1000,
+    remaining: outcome >= Outcome.Capacity ? 0 : findings[Finding.Remaining] / scale,
+    retryAfterMs: retryAfterMs(outcome, findings[Finding.GrantUs] - nowUs),
+    resetMs: (findings[Finding.WholeUs] - nowUs) / 1000,
     reason: REASONS[outcome],
     atMs: nowUs / 1000,
     limit: limits[limitIndex],
     limits,
   };
+}
+
+/** A decision made without the client's state. */
+export function blindDecision(
+  outcome: Outcome,
+  nowUs: number,
+  policy: ParsedPolicy,
+  limitIndex = 0,
+): Decision {
+  const grantUs = outcome === Outcome.Cost ? Infinity : nowUs;
+  return toDecision(outcome, [outcome, nowUs, grantUs, nowUs, 0], policy, limitIndex);
 }
 
 /** `read` gives two numbers a limit: the amount used, and when it is whole again. */

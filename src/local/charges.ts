@@ -1,5 +1,5 @@
 // One all-or-nothing charge across several keys and limiters.
-import { Charging, Operation, Outcome } from "../../assembly/layout.js";
+import { Charging, Operation, Outcome, Request } from "../../assembly/layout.js";
 import { tightest } from "../decision.js";
 import { transact } from "../threads/transaction.js";
 import type { Decision } from "../types.js";
@@ -18,17 +18,11 @@ function tryAll(entries: readonly Entry[], operation: Operation): Decision | Ent
   for (const entry of entries) {
     const { ledger, key, cost, chosen } = entry;
     // After a refusal the rest are only asked, for the longest wait.
-    const outcome = ledger.operate(
-      key,
-      result?.allowed === false ? Operation.Peek : operation,
-      cost,
-      Charging.Held,
-      chosen,
-    );
+    const asked = result?.allowed === false ? Operation.Peek : operation;
+    const outcome = ledger.operate(key, asked | Request.Describes, cost, Charging.Held, chosen);
     if (outcome === Outcome.NeedsPolicy) return entry;
     // A part that is held is described once it has been charged.
     if (operation === Operation.Hold && outcome === Outcome.Allowed) continue;
-    ledger.describe();
     result = tightest(result, ledger.decision(outcome));
   }
   return result;
@@ -47,7 +41,7 @@ export function chargeAll(parts: readonly Entry[]): Decision {
   }
   // An unshared charge cannot be undone, so it comes after every part that may retreat.
   if (ledgers.length > 1) entries.sort((a, b) => +b.ledger.machine.shared - +a.ledger.machine.shared);
-  for (const ledger of ledgers) ledger.tick();
+  for (const ledger of ledgers) ledger.tick(1);
   for (;;) {
     const result = transact(
       ledgers,

@@ -59,7 +59,7 @@ interface Caller {
   readClock(): void;
 }
 
-/** `request` is an `Operation` and a `Choice`. For `Allow` it reads the clock as well. */
+/** Makes a `Request`. For `Operation.Allow` it reads the clock as well. */
 export function callWithKey(caller: Caller, key: string, cost: number, request: number): Outcome {
   const { length } = key;
   if (length <= Size.InlineKeyBytes) {

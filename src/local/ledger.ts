@@ -1,6 +1,16 @@
 // Calls into the core for one limiter. It knows nothing of waiters or listeners.
-import { Choice, Header, Limit, Operation, Outcome, Policy, Shard, Slot } from "../../assembly/layout.js";
-import { toDecision, toUsage } from "../decision.js";
+import {
+  Choice,
+  Header,
+  Limit,
+  Operation,
+  Outcome,
+  Policy,
+  Request,
+  Shard,
+  Slot,
+} from "../../assembly/layout.js";
+import { blindDecision, toDecision, toUsage } from "../decision.js";
 import type { Machine } from "../engine/machine.js";
 import { askPolicy, checkReport } from "../policy/clients.js";
 import type { ParsedPolicy } from "../policy/parse.js";
@@ -27,10 +37,12 @@ export const keyOf = (target: Target): string => (typeof target === "string" ? t
 
 const SWEEP_RECORDS = 256;
 const KNOWN_POLICIES = 1024;
+/** Not 0, which is the id of any staged policy. */
+const NO_POLICY = -1;
 
 export class Ledger {
   private readonly policiesById = new Map<number, ParsedPolicy>();
-  private describedId = 0;
+  private describedId = NO_POLICY;
   private staged: Chosen;
 
   constructor(
@@ -60,15 +72,16 @@ export class Ledger {
     return this.machine.core.onRecord(record, epoch, cost, operation);
   }
 
-  /** Brings the limiter's time up to the clock, and returns it in µs. `calls` is how many calls' upkeep to do. */
-  tick(calls = 1): number {
+  /** Brings the limiter's time up to the clock. `calls` is how many calls' upkeep to do. */
+  tick(calls: number): void {
     this.readClock();
-    this.advance(calls);
-    return this.float(Slot.NowUs);
+    this.machine.core.tick(calls);
   }
 
-  protected advance(calls: number): void {
-    this.machine.core.tick(calls);
+  /** Reads the clock. */
+  nowUs(): number {
+    this.tick(0);
+    return this.float(Slot.NowUs);
   }
 
   /** Runs `work` with whatever locks it takes. Where threads share the memory, it may run again, or never. */
@@ -76,25 +89,36 @@ export class Ledger {
     return work();
   }
 
-  /** One operation at the limiter's present time. Locks stay held. */
-  operate(target: Target, operation: Operation, cost: number, argument: number, chosen: Chosen): Outcome {
+  /** One operation at the limiter's present time. `request` may add `Request.Describes` to it. Locks stay held. */
+  operate(target: Target, request: number, cost: number, argument: number, chosen: Chosen): Outcome {
+    this.machine.slotFloats[Slot.Argument >> 3] = argument;
+    const outcome =
+      typeof target === "string"
+        ? callWithKey(this, target, cost, chosen === undefined ? request : request | this.stageChoice(chosen))
+        : this.operateOnBookmark(target, request, cost, chosen);
+    const describes = request >= Request.Describes && outcome !== Outcome.NeedsPolicy;
+    if (describes && this.float(Slot.PolicyId) !== this.describedId) this.learnPolicy();
+    return outcome;
+  }
+
+  private operateOnBookmark(bookmark: Bookmark, request: number, cost: number, chosen: Chosen): Outcome {
     const { machine } = this;
-    const { core, slotFloats } = machine;
-    slotFloats[Slot.Argument >> 3] = argument;
-    const bookmark = typeof target === "string" ? undefined : target;
-    if (bookmark?.record) {
-      const outcome = core.onRecord(bookmark.record, bookmark.epoch, cost, operation);
+    if (bookmark.record) {
+      const outcome = machine.core.onRecord(bookmark.record, bookmark.epoch, cost, request);
       if (outcome !== Outcome.Undecided) return outcome;
       bookmark.record = 0;
     }
-    if (chosen) this.stage(chosen);
-    const choice = chosen ? Choice.Staged : chosen === null ? Choice.Default : Choice.NotAsked;
-    const outcome = callWithKey(this, keyOf(target), cost, operation | choice);
-    if (bookmark && outcome !== Outcome.NeedsPolicy && operation < Operation.Reset) {
+    const outcome = callWithKey(this, bookmark.key, cost, request | this.stageChoice(chosen));
+    if (outcome !== Outcome.NeedsPolicy && (request & Request.Operation) < Operation.Reset) {
       bookmark.epoch = machine.allWords[Header.HandleEpoch >> 2];
-      bookmark.record = core.lendRecord();
+      bookmark.record = machine.core.lendRecord();
     }
     return outcome;
+  }
+
+  private stageChoice(chosen: Chosen): Choice {
+    if (chosen) this.stage(chosen);
+    return chosen ? Choice.Staged : chosen === null ? Choice.Default : Choice.NotAsked;
   }
 
   private stage(policy: ParsedPolicy): void {
@@ -111,22 +135,20 @@ export class Ledger {
   /** Like `choose`, but leaves `policyFor` alone for a known client. */
   chooseIfNew(target: Target): Chosen {
     const isNew =
-      this.policyFor && this.step(target, Operation.Peek, 0, 0, false, undefined) === Outcome.NeedsPolicy;
+      this.policyFor && this.step(target, Operation.Peek, 0, 0, undefined) === Outcome.NeedsPolicy;
     return isNew ? this.choose(target) : undefined;
   }
 
-  /** Fills in what `decision` and `usage` read. The client's lock must still be held. */
-  describe(): void {
+  /** Makes `policy` that of the client just described, whose lock must still be held. */
+  private learnPolicy(): void {
     const { machine } = this;
-    machine.core.describeClient();
     const address = machine.slotWords[Slot.Policy >> 2];
     if (address === machine.slot + Slot.StagedPolicy) {
       this.policy = this.staged as ParsedPolicy;
-      this.describedId = 0;
+      this.describedId = NO_POLICY;
       return;
     }
-    const id = machine.allFloats[(address + Policy.Id) >> 3];
-    if (id === this.describedId) return;
+    const id = this.float(Slot.PolicyId);
     if (this.policiesById.size > KNOWN_POLICIES) this.policiesById.clear();
     this.policy = this.policiesById.get(id) ?? readPolicy(machine, address);
     this.policiesById.set(id, this.policy);
@@ -134,30 +156,15 @@ export class Ledger {
   }
 
   /** One whole operation at the limiter's present time. */
-  perform(
-    target: Target,
-    operation: Operation,
-    cost: number,
-    argument = 0,
-    describes = false,
-    chosen?: Chosen,
-  ): Outcome {
-    const outcome = this.step(target, operation, cost, argument, describes, chosen);
+  perform(target: Target, request: number, cost: number, argument = 0, chosen?: Chosen): Outcome {
+    const outcome = this.step(target, request, cost, argument, chosen);
     if (outcome !== Outcome.NeedsPolicy) return outcome;
-    return this.step(target, operation, cost, argument, describes, this.choose(target));
+    return this.step(target, request, cost, argument, this.choose(target));
   }
 
-  protected step(
-    target: Target,
-    operation: Operation,
-    cost: number,
-    argument: number,
-    describes: boolean,
-    chosen: Chosen,
-  ): Outcome {
-    const outcome = this.operate(target, operation, cost, argument, chosen);
-    if (describes && outcome !== Outcome.NeedsPolicy) this.describe();
-    return outcome;
+  /** `operate`, as a transaction. */
+  protected step(target: Target, request: number, cost: number, argument: number, chosen: Chosen): Outcome {
+    return this.operate(target, request, cost, argument, chosen);
   }
 
   float(offset: number): number {
@@ -170,18 +177,9 @@ export class Ledger {
 
   decision(outcome: Outcome): Decision {
     const { slotWords, slotFloats } = this.machine;
-    const { scale, limits } = this.policy;
-    const nowUs = slotFloats[Slot.NowUs >> 3];
-    if (outcome === Outcome.Unavailable) return toDecision(outcome, nowUs, nowUs, nowUs, 0, limits, 0);
-    return toDecision(
-      outcome,
-      nowUs,
-      slotFloats[Slot.GrantUs >> 3],
-      slotFloats[Slot.WholeUs >> 3],
-      slotFloats[Slot.Remaining >> 3] / scale,
-      limits,
-      (slotWords[Slot.Blamed >> 2] - slotWords[Slot.Policy >> 2] - Policy.Limits) / Limit.Bytes,
-    );
+    if (outcome === Outcome.Unavailable) return blindDecision(outcome, this.float(Slot.NowUs), this.policy);
+    const limitOffset = slotWords[Slot.Blamed >> 2] - slotWords[Slot.Policy >> 2] - Policy.Limits;
+    return toDecision(outcome, slotFloats, this.policy, limitOffset / Limit.Bytes);
   }
 
   usage(): Usage[] {
@@ -196,8 +194,8 @@ export class Ledger {
   adopt(target: Target, report: ReportedUsage): Outcome {
     const chosen = this.chooseIfNew(target) ?? null;
     return this.transact(() => {
-      if (this.operate(target, Operation.Peek, 0, 0, chosen) !== Outcome.Allowed) return Outcome.Capacity;
-      this.describe();
+      const outcome = this.operate(target, Operation.Peek | Request.Describes, 0, 0, chosen);
+      if (outcome !== Outcome.Allowed) return Outcome.Capacity;
       const [index, used] = checkReport(report, this.policy.limits);
       return this.operate(target, Operation.Adopt, used, Policy.Limits + index * Limit.Bytes, chosen);
     });

@@ -1,4 +1,4 @@
-import { Header, Operation, Outcome, Slot } from "../../assembly/layout.js";
+import { Header, Operation, Outcome, Request, Slot } from "../../assembly/layout.js";
 import { GUESSED_RETRY_MS, REASONS, retryAfterMs, tightest } from "../decision.js";
 import { isWasm } from "../engine/memory.js";
 import { RateLimitError } from "../errors.js";
@@ -94,7 +94,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
 
   /** The limiter's time in milliseconds: the largest reading of its clock so far. */
   now(): number {
-    return this.ledger.tick(0) / 1000;
+    return this.ledger.nowUs() / 1000;
   }
 
   /** Charges the cost and returns true, or charges nothing and returns false. */
@@ -120,7 +120,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
   /** Like `allow`, with the details. */
   consume(key: Key, cost = 1): Decision {
     const target = this.start(key, cost);
-    return this.ledger.decision(this.record(target, Operation.Consume, cost, 0, true));
+    return this.ledger.decision(this.record(target, Operation.Consume | Request.Describes, cost, 0));
   }
 
   /** What `consume` would decide, with nothing charged. */
@@ -130,13 +130,13 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
 
   /** Seconds until `allow` would pass: 0 if now, `Infinity` if never. */
   retryAfter(key: Key, cost = 1): number {
-    const outcome = this.decide(this.start(key, cost), Operation.Peek, cost, 0, false);
+    const outcome = this.decide(this.start(key, cost), Operation.Peek, cost, 0);
     return toUs(retryAfterMs(outcome, this.ledger.delayUs())) / 1e6;
   }
 
   /** The state of each of the client's limits. */
   usage(key: Key): Usage[] {
-    insist(this.ledger.perform(this.start(key, 0), Operation.Peek, 0, 0, true));
+    insist(this.ledger.perform(this.start(key, 0), Operation.Peek | Request.Describes, 0));
     return this.ledger.usage();
   }
 
@@ -180,7 +180,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
             : ledger.allowRecord(target, cost, Operation.AllowAgain);
       }
       if (outcome > Outcome.Unavailable) {
-        outcome = this.record(target, Operation.Consume, cost, 0, false, chosen?.[index]);
+        outcome = this.record(target, Operation.Consume, cost, 0, chosen?.[index]);
       }
       results[index] = +(outcome === Outcome.Allowed);
     }
@@ -268,7 +268,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
   setClientPolicy(key: Key, policy: Policy | undefined): void {
     const name = checkKey(key);
     const chosen = policy === undefined ? this.ledger.choose(name) : parseRepeated(policy);
-    this.ledger.tick();
+    this.ledger.tick(1);
     this.relieve(name, policy === undefined ? Operation.Unpin : Operation.Pin, 0, 0, chosen);
   }
 
@@ -297,35 +297,30 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
     const target = (typeof key === "object" ? undefined : this.fewKeys?.handleFor(key)) ?? this.target(key);
     checkCost(cost);
     if (this.watched && settles) this.waiters?.settledLine(keyOf(target));
-    this.ledger.tick();
+    this.ledger.tick(1);
     return target;
   }
 
   /** Refuses a call that would overtake `aheadCost`, leaving a forecast of its turn in the slot. */
   private decide(
     target: Target,
-    operation: Operation,
+    request: number,
     cost: number,
     argument: number,
-    describes: boolean,
     chosen?: Chosen,
     aheadCost = this.watched && cost > 0 ? this.waiters?.lines.get(keyOf(target))?.totalCost : 0,
   ): Outcome {
-    if (!aheadCost) return this.ledger.perform(target, operation, cost, argument, describes, chosen);
-    const outcome = this.ledger.perform(target, Operation.Forecast, cost, aheadCost, describes, chosen);
+    if (!aheadCost) return this.ledger.perform(target, request, cost, argument, chosen);
+    const forecast = Operation.Forecast | (request & Request.Describes);
+    const outcome = this.ledger.perform(target, forecast, cost, aheadCost, chosen);
     return outcome < Outcome.Cost ? Outcome.Queued : outcome;
   }
 
   /** Decides, counts, and reports a refusal. */
-  private record(
-    target: Target,
-    operation: Operation,
-    cost: number,
-    argument: number,
-    describes = false,
-    chosen?: Chosen,
-  ): Outcome {
-    const outcome = this.decide(target, operation, cost, argument, describes, chosen);
+  private record(target: Target, request: number, cost: number, argument: number, chosen?: Chosen): Outcome {
+    const outcome = this.watched
+      ? this.decide(target, request, cost, argument, chosen)
+      : this.ledger.perform(target, request, cost, argument, chosen);
     this.ledger.count(outcome);
     if (outcome !== Outcome.Allowed && this.watched) this.report(target, cost, outcome);
     return outcome;
@@ -342,17 +337,9 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
   }
 
   private outlook(key: Key, cost: number, aheadCost?: number): Decision {
-    return this.ledger.decision(
-      this.decide(
-        this.start(key, cost, aheadCost === undefined),
-        Operation.Peek,
-        cost,
-        0,
-        true,
-        undefined,
-        aheadCost,
-      ),
-    );
+    const target = this.start(key, cost, aheadCost === undefined);
+    const request = Operation.Peek | Request.Describes;
+    return this.ledger.decision(this.decide(target, request, cost, 0, undefined, aheadCost));
   }
 
   /** An operation after which the client's waiters may go sooner. */
@@ -363,7 +350,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
     argument: number,
     chosen: Chosen,
   ): void {
-    insist(this.ledger.perform(target, operation, cost, argument, false, chosen));
+    insist(this.ledger.perform(target, operation, cost, argument, chosen));
     this.waiters?.replan(keyOf(target));
   }
 
@@ -380,7 +367,9 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
       const { queue, key, cost } = parts[0];
       const { limiter } = queue.host;
       const target = limiter.start(key, cost, false);
-      decision = limiter.ledger.decision(limiter.ledger.perform(target, Operation.Consume, cost, 0, true));
+      decision = limiter.ledger.decision(
+        limiter.ledger.perform(target, Operation.Consume | Request.Describes, cost, 0),
+      );
     } else {
       decision = chargeAll(
         parts.map(({ queue, key, cost }) => ({ ledger: queue.host.limiter.ledger, key, cost })),
@@ -396,7 +385,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
     return {
       clock: ledger.clock,
       recheckUs: ledger.machine.shared ? SHARED_RECHECK_US : Infinity,
-      nowUs: () => ledger.tick(0),
+      nowUs: () => ledger.nowUs(),
       attempt: (parts) => this.attempt(parts),
       outlook: ({ key, cost }, aheadCost) => this.outlook(key, cost, aheadCost),
       countRefusal: (reason) => ledger.count(REASONS.indexOf(reason)),

@@ -61,7 +61,7 @@ export function openLedger(options: RateLimiterOptions): Ledger {
   }
   const fits =
     ledger.setDefaultPolicy(policy) === Outcome.Allowed &&
-    clients.every(([key, own]) => ledger.perform(key, Operation.Pin, 0, 0, false, own) === Outcome.Allowed);
+    clients.every(([key, own]) => ledger.perform(key, Operation.Pin, 0, 0, own) === Outcome.Allowed);
   if (!fits) misuse("maxMemoryBytes", "enough for the policies given", maxMemoryBytes, RangeError);
   return ledger;
 }

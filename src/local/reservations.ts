@@ -26,10 +26,10 @@ export function cancelReceipt(
   target: Target,
   first: ReceiptFields,
 ): void {
-  const nowUs = ledger.tick();
+  const nowUs = ledger.nowUs();
   for (let receipt: ReceiptFields | undefined = first; receipt; ) {
     ledger.machine.slotFloats.set(receipt, Slot.Receipt >> 3);
-    const result: number = ledger.perform(target, Operation.Cancel, 0, 0, false, null);
+    const result: number = ledger.perform(target, Operation.Cancel, 0, 0, null);
     if (result === Cancellation.Buried) buried.add(copyReceipt(ledger), nowUs);
     receipt = result === Cancellation.Undone ? buried.takeUnder(receipt) : undefined;
   }

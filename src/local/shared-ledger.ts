@@ -1,4 +1,4 @@
-import { type Operation, Outcome } from "../../assembly/layout.js";
+import { Outcome } from "../../assembly/layout.js";
 import type { Machine } from "../engine/machine.js";
 import type { ParsedPolicy } from "../policy/parse.js";
 import type { Presence } from "../threads/presence.js";
@@ -42,10 +42,11 @@ export class SharedLedger extends Ledger {
     }
   }
 
-  protected override advance(calls: number): void {
+  override tick(calls: number): void {
+    this.readClock();
     this.presence.restock();
     try {
-      super.advance(calls);
+      this.machine.core.tick(calls);
     } catch (error) {
       // The time is in by then; only some upkeep is left for later.
       abandon(this.alone, error);
@@ -61,12 +62,11 @@ export class SharedLedger extends Ledger {
 
   protected override step(
     target: Target,
-    operation: Operation,
+    request: number,
     cost: number,
     argument: number,
-    describes: boolean,
     chosen: Chosen,
   ): Outcome {
-    return this.transact(() => super.step(target, operation, cost, argument, describes, chosen));
+    return this.transact(() => this.operate(target, request, cost, argument, chosen));
   }
 }

@@ -1,6 +1,6 @@
 // What each call gives when Redis has not decided it.
 import { Outcome } from "../../assembly/layout.js";
-import { GUESSED_RETRY_MS, toDecision } from "../decision.js";
+import { blindDecision, GUESSED_RETRY_MS } from "../decision.js";
 import { RateLimitError } from "../errors.js";
 import type { RateLimiter } from "../local/limiter.js";
 import type { Decision, Limit, ReserveOptions, Usage } from "../types.js";
@@ -77,9 +77,9 @@ export class Fallback {
     const { limits } = terms.policy;
     const nowUs = this.nowUs();
     const tooSmall = limits.findIndex((limit) => neverFits(cost, limit));
-    if (tooSmall >= 0) return toDecision(Outcome.Cost, nowUs, Infinity, nowUs, 0, limits, tooSmall);
+    if (tooSmall >= 0) return blindDecision(Outcome.Cost, nowUs, terms.policy, tooSmall);
     // A flood must not be able to switch the limit off.
     const passes = cost === 0 || (this.allows && !(error instanceof OverloadError));
-    return toDecision(passes ? Outcome.Allowed : Outcome.Unavailable, nowUs, nowUs, nowUs, 0, limits, 0);
+    return blindDecision(passes ? Outcome.Allowed : Outcome.Unavailable, nowUs, terms.policy);
   }
 }

@@ -1,4 +1,4 @@
-import { Cancellation, Outcome, Receipt } from "../../assembly/layout.js";
+import { Cancellation, Finding, Outcome, Receipt } from "../../assembly/layout.js";
 import { systemClock } from "../clock.js";
 import { REASONS, tightest, toCounts, toUsage } from "../decision.js";
 import type { RateLimiter } from "../local/limiter.js";
@@ -127,7 +127,7 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     const target = this.start(key, 0);
     const answer = (await this.remote.ask(Command.Usage, target)) as number[] | Error;
     if (answer instanceof Error) return this.fallback.usage(answer, target.key);
-    return toUsage(target.terms.policy, answer[Field.NowUs], (field) => answer[Field.Rest + field]);
+    return toUsage(target.terms.policy, answer[Finding.NowUs], (field) => answer[Field.Rest + field]);
   }
 
   client(key: Key): RedisClientHandle {
@@ -213,7 +213,7 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     let receipt = answer.slice(Field.Rest);
     return {
       ok,
-      delayMs: ok ? (answer[Field.GrantUs] - answer[Field.NowUs]) / 1000 : decision.retryAfterMs,
+      delayMs: ok ? (answer[Finding.GrantUs] - answer[Finding.NowUs]) / 1000 : decision.retryAfterMs,
       reason: decision.reason,
       cancel: async () => {
         const held = receipt;

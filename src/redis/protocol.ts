@@ -31,14 +31,10 @@ export const enum Command {
   Reset,
 }
 
-/** Where an answer holds what. */
+/** Where an answer holds what. The gap is that of `Finding`. */
 export const enum Field {
   Outcome,
-  NowUs,
-  GrantUs,
-  WholeUs,
-  Remaining,
-  LimitIndex,
+  LimitIndex = 5,
   /** What only one command gives: a count, a receipt or each limit's use. */
   Rest,
 }

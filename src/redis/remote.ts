@@ -22,15 +22,7 @@ export type Answer = number[] | undefined | Error;
 export class OverloadError extends Error {}
 
 export function readDecision(answer: number[], { policy }: Terms): Decision {
-  return toDecision(
-    answer[Field.Outcome],
-    answer[Field.NowUs],
-    answer[Field.GrantUs],
-    answer[Field.WholeUs],
-    answer[Field.Remaining] / policy.scale,
-    policy.limits,
-    answer[Field.LimitIndex],
-  );
+  return toDecision(answer[Field.Outcome], answer, policy, answer[Field.LimitIndex]);
 }
 
 export class Remote {
