@@ -4,7 +4,7 @@
 // 1/3 amount makes that 5 ticks a microsecond: whole numbers, no division, and nothing lost to
 // rounding. Where ticks would pass 2⁵³, a wide bucket counts whole amounts and carries the remainder.
 import { larger, mulDiv, smaller } from "./arithmetic";
-import { setF64, setOftenF64 } from "./journal";
+import { setF64 } from "./journal";
 import { Bucket, BucketCell, Kind, Limit, LONG_AGO, MAX_EXACT, Slot } from "./layout";
 import { getF64, getI32, SLOT } from "./machine";
 
@@ -99,7 +99,7 @@ export function chargeBucket(limit: i32, cell: i32, elapsedUs: f64, amount: f64)
   const debt: f64 = debtAfter(limit, cell, elapsedUs);
   if (isWide(limit)) settleWide(limit, cell, elapsedUs, debt > floorTicks);
   const charged: f64 = larger(debt, floorTicks) + amount * getF64(limit + Bucket.TicksPerAmount);
-  setOftenF64(cell + BucketCell.Debt, smaller(charged, MAX_EXACT));
+  setF64(cell + BucketCell.Debt, smaller(charged, MAX_EXACT));
 }
 
 /** @inline */

@@ -1,7 +1,7 @@
 // The one decision routine. Allowing, reserving and waiting differ only in the delay they accept.
 import { larger, nowUs, toAmount } from "./arithmetic";
 import { bucketReadyUs, chargeBucket } from "./bucket";
-import { setOftenF64 } from "./journal";
+import { setF64 } from "./journal";
 import { Client, Extra, Header, Kind, Limit, Meta, Outcome, Policy, Slot } from "./layout";
 import { getF64, getI32, putF64, putI32, SLOT } from "./machine";
 import { cellsOf, extraOf, limitsEnd, noteChange, policyOf } from "./record";
@@ -79,7 +79,7 @@ export function chargeAt(record: i32, grantUs: f64, amount: f64, only: i32): voi
     if (isBucket(limit)) chargeBucket(limit, cell, grantUs - getF64(record + Client.TimeUs), share);
     else chargeWindow(record, limit, cell, grantUs, share);
   }
-  setOftenF64(record + Client.TimeUs, grantUs);
+  setF64(record + Client.TimeUs, grantUs);
   if (extraOf(record)) noteChange(extraOf(record));
 }
 

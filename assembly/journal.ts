@@ -35,20 +35,24 @@ export function setJournalEnd(end: i32): void {
   putI32(SLOT + Slot.JournalBytes, end - SLOT - Slot.Journal);
 }
 
+function journalI32(address: i32): void {
+  setJournalEnd(rememberI32(journalEnd(), address));
+}
+
+function journalF64(address: i32): void {
+  setJournalEnd(rememberF64(journalEnd(), address));
+}
+
+/** @inline */
 export function setI32(address: i32, value: i32): void {
-  if (SHARED) setJournalEnd(rememberI32(journalEnd(), address));
+  if (SHARED) journalI32(address);
   putI32(address, value);
 }
 
+/** @inline */
 export function setF64(address: i32, value: f64): void {
-  if (SHARED) setJournalEnd(rememberF64(journalEnd(), address));
+  if (SHARED) journalF64(address);
   putF64(address, value);
-}
-
-/** `setF64` with no call in unshared memory, for the writes of every charge. @inline */
-export function setOftenF64(address: i32, value: f64): void {
-  if (SHARED) setF64(address, value);
-  else putF64(address, value);
 }
 
 export function addI32(address: i32, change: i32): void {

@@ -101,7 +101,7 @@ export function seenUs(record: i32): f64 {
   return getF64(extra ? extra + Extra.SeenUs : record + Client.TimeUs);
 }
 
-/** Marks a change that older receipts must not undo. */
+/** Marks a change that older receipts must not undo. @inline */
 export function noteChange(extra: i32): void {
   setF64(extra + Extra.SeenUs, nowUs());
   setI32(extra + Extra.Serial, (getI32(extra + Extra.Serial) + 1) | 0);

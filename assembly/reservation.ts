@@ -54,7 +54,8 @@ function backlogFits(record: i32, amount: f64): bool {
 export function reserve(record: i32): bool {
   const grantUs: f64 = getF64(SLOT + Slot.GrantUs);
   const amount: f64 = getF64(SLOT + Slot.Amount);
-  if (!backlogFits(record, amount) || !ensureExtra(record, Client.CellBytes)) return false;
+  if (grantUs > nowUs() && !backlogFits(record, amount)) return false;
+  if (!extraOf(record) && !ensureExtra(record, Client.CellBytes)) return false;
   const receipt: i32 = SLOT + Slot.Receipt;
   const extra: i32 = extraOf(record);
   putF64(receipt + Receipt.GrantUs, grantUs);

@@ -1,11 +1,11 @@
 // A circular buffer of (expiry, running total) entries, both ascending. Any question about it is one
 // search, and dropping any number of entries is one step. Totals run modulo 2⁵³, so they never need
 // rewriting. Expired entries stay until they are in the way.
-import { ceilLog2, nowUs } from "./arithmetic";
+import { ceilLog2, nowUs, smaller } from "./arithmetic";
 import { allocate, release } from "./heap";
 import { setF64, setI32 } from "./journal";
 import { LONG_AGO, Slot, TWO_TO_53 } from "./layout";
-import { copyBytes, getF64, getI32, putF64, putI32, SLOT } from "./machine";
+import { copyBytes, getF64, getI32, putF64, putI32, SLOT, toI32 } from "./machine";
 
 export const enum Ring {
   Total = 0,
@@ -58,27 +58,26 @@ export function amountOfFirst(ring: i32, count: i32): f64 {
 }
 
 /**
- * How many entries have an expiry, or a sum up to and including them, below `bound`.
- * Gallops from the head, where the answer nearly always is, or behind many reservations from the tail.
+ * How many entries have an expiry, or a sum up to and including them, below `bound`. Gallops from a
+ * guess: the head for an expiry, and for a sum where it would lie if all amounts were equal.
  */
 export function countBelow(ring: i32, field: i32, bound: f64): i32 {
   let low: i32 = 0;
-  const count: i32 = getI32(ring + Ring.Count);
-  let high: i32 = count;
-  const fromTail: bool = field === Entry.Total && bound + bound > heldAmount(ring);
-  while (low < high) {
-    const middle: i32 = (low + high) >> 1;
-    const leap: i32 = fromTail ? high + high - count - 1 : low + low;
-    const probe: i32 = leap > middle === fromTail ? leap : middle;
+  let high: i32 = getI32(ring + Ring.Count);
+  let probe: i32 = field === Entry.Total ? toI32(smaller(bound / heldAmount(ring), 1) * high - 0.5) : 0;
+  for (let step: i32 = 1; low < high; step <<= 1) {
+    if (probe < low || probe >= high) probe = (low + high) >> 1;
     const value: f64 = field === Entry.Total ? amountOfFirst(ring, probe + 1) : getF64(entryAt(ring, probe));
     if (value < bound) low = probe + 1;
     else high = probe;
+    probe += value < bound ? step : -step;
   }
   return low;
 }
 
+/** @inline */
 export function countExpired(ring: i32, atUs: f64): i32 {
-  return countBelow(ring, Entry.ExpiryUs, atUs + 1);
+  return getF64(entryAt(ring, 0)) > atUs ? 0 : countBelow(ring, Entry.ExpiryUs, atUs + 1);
 }
 
 function entriesOrder(count: i32): i32 {
