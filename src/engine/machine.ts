@@ -22,12 +22,11 @@ export function slotAddress(shared: boolean, thread: number): number {
 export class Machine {
   readonly core: Core;
   readonly slot: number;
-  // Declared, not defined: a field that starts as undefined would slow every use of it.
-  declare allWords: Int32Array;
-  declare allFloats: Float64Array;
-  declare slotWords: Int32Array;
-  declare slotFloats: Float64Array;
-  declare keyBytes: Uint8Array;
+  allWords!: Int32Array;
+  allFloats!: Float64Array;
+  slotWords!: Int32Array;
+  slotFloats!: Float64Array;
+  keyBytes!: Uint8Array;
 
   constructor(
     readonly memory: Memory,

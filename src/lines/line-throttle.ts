@@ -61,9 +61,9 @@ export class LineThrottle {
   private readonly options: LineThrottleOptions;
   private readonly closing = new AbortController();
   /** The fate of a line that the last chunk left open. */
-  private openLine: "passing" | "dropped" | undefined;
+  private openLine: "passing" | "dropped" | undefined = undefined;
   private reported = 0;
-  private reportTimer: ReturnType<typeof setTimeout> | undefined;
+  private reportTimer: ReturnType<typeof setTimeout> | undefined = undefined;
 
   constructor(options: LineThrottleOptions) {
     validate(options);

@@ -11,7 +11,7 @@ const MOST_KEYS = 256;
  */
 export class FewKeys {
   private readonly handles = new Map<Key, ClientHandle>();
-  private only: ClientHandle | undefined;
+  private only: ClientHandle | undefined = undefined;
 
   constructor(private readonly limiter: RateLimiter) {}
 

@@ -43,7 +43,7 @@ const NO_POLICY = -1;
 export class Ledger {
   private readonly policiesById = new Map<number, ParsedPolicy>();
   private describedId = NO_POLICY;
-  private staged: Chosen;
+  private staged: Chosen = undefined;
 
   constructor(
     readonly machine: Machine,

@@ -58,10 +58,10 @@ function insist(outcome: Outcome): void {
 
 export class RateLimiter extends WaitingLimiter<RateLimiter> {
   /** @internal */
-  declare readonly ledger: Ledger;
+  readonly ledger: Ledger;
   /** @internal */
   fewKeys: FewKeys | undefined = new FewKeys(this);
-  private buried: BuriedReceipts | undefined;
+  private buried: BuriedReceipts | undefined = undefined;
 
   constructor(options: RateLimiterOptions);
   /** @internal */

@@ -39,10 +39,10 @@ export class Channel {
   /** Slots with a batch unanswered past its deadline. More would only pile up behind it. */
   private readonly stalled = new Map<number, Error>();
   /** Set once a call has waited in vain for the connection. */
-  private outage: Error | undefined;
+  private outage: Error | undefined = undefined;
   private readonly unsettled = new Set<Batch>();
   /** One timer for every deadline. It is left to run out, since setting it costs more than a call. */
-  private timer: NodeJS.Timeout | undefined;
+  private timer: NodeJS.Timeout | undefined = undefined;
   private timerMs = Infinity;
   private flushing = false;
   /** How often the script's text has gone out on this connection. */

@@ -29,8 +29,8 @@ export class Remote {
   pending = 0;
   unanswered = 0;
   private latestUs = -Infinity;
-  private lastError: Error | undefined;
-  private overload: Error | undefined;
+  private lastError: Error | undefined = undefined;
+  private overload: Error | undefined = undefined;
 
   constructor(
     readonly channel: Channel,

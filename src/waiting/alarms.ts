@@ -18,7 +18,7 @@ const outsideRequests: <Result>(work: () => Result) => Result =
 export class Alarms {
   private readonly heap = new Heap<Alarm>();
   private timerUs = Infinity;
-  private stopTimer: (() => void) | undefined;
+  private stopTimer: (() => void) | undefined = undefined;
   private ringing = false;
 
   constructor(

@@ -56,7 +56,7 @@ export abstract class WaitingLimiter<Self> {
   private readonly bounds: [maxQueue: number, maxQueuePerClient: number, highWaterMark: number];
   private saturated = false;
   /** @internal Made on first use. */
-  protected waiters: Queue<{ limiter: Self }> | undefined;
+  protected waiters: Queue<{ limiter: Self }> | undefined = undefined;
 
   constructor(options: AttachOptions) {
     const { clock, policyFor, maxQueue = 1_000_000 } = checkObject("options", options);

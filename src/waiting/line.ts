@@ -5,12 +5,12 @@ import type { Waiter } from "./waiter.js";
 
 /** One key's share of a charge and, while that waits, its place in the key's line. */
 export class Part<Host> {
-  waiter: Waiter<Host> | undefined;
+  waiter: Waiter<Host> | undefined = undefined;
   /** Lower goes first. */
   rank = 0;
-  lane: Lane<Host> | undefined;
-  previous: Part<Host> | undefined;
-  next: Part<Host> | undefined;
+  lane: Lane<Host> | undefined = undefined;
+  previous: Part<Host> | undefined = undefined;
+  next: Part<Host> | undefined = undefined;
 
   constructor(
     readonly queue: Queue<Host>,
@@ -28,7 +28,7 @@ interface Lane<Host> extends Ranked {
 
 /** Everyone who waits on one key. As an alarm, the time to try its leader again. */
 export class Line<Host> implements Alarm {
-  rank = 0;
+  rank = Infinity;
   order = 0;
   index = -1;
   size = 0;
@@ -41,7 +41,7 @@ export class Line<Host> implements Alarm {
   busy = false;
   private readonly lanes = new Heap<Lane<Host>>();
   /** Made when there is a second priority. */
-  private lanesByRank: Map<number, Lane<Host>> | undefined;
+  private lanesByRank: Map<number, Lane<Host>> | undefined = undefined;
 
   constructor(
     readonly queue: Queue<Host>,

@@ -37,7 +37,7 @@ export class Queue<Host> {
   readonly agenda: Agenda;
   depth = 0;
   closed = false;
-  private stale: Iterator<Line<Host>, undefined> | undefined;
+  private stale: Iterator<Line<Host>, undefined> | undefined = undefined;
   private readonly replanAlarm: Alarm = { rank: 0, order: 0, index: -1, ring: () => this.replanSome() };
 
   constructor(

@@ -20,7 +20,7 @@ export class Waiter<Host> implements Alarm {
   index = -1;
   /** Until it has been resolved or rejected. */
   waiting = true;
-  private refusal: Decision | undefined;
+  private refusal: Decision | undefined = undefined;
 
   constructor(
     private readonly owner: Queue<Host>,

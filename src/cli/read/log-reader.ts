@@ -25,11 +25,11 @@ const TOO_LONG = `longer than the limit of ${grouped(MAX_LINE_LENGTH)} character
 /** Reads one file's lines in the format that its first readable line shows, and accounts for each. */
 export class LogReader implements LineSink {
   private readonly source: Source;
-  private format: Format | undefined;
+  private format: Format | undefined = undefined;
   private lineNumber = 0;
   /** Where the record being read began. */
   private recordLineNumber = 0;
-  private unfinishedRecord: string | undefined;
+  private unfinishedRecord: string | undefined = undefined;
 
   constructor(
     name: string,
