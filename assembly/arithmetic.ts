@@ -1,5 +1,5 @@
 import { MAX_EXACT, Slot, TWO_TO_53 } from "./layout";
-import { getF64, leadingZeros, putF64, SLOT } from "./machine";
+import { getF64, leadingZeros, putF64, putI32, SLOT } from "./machine";
 
 // Math.max and Math.min pay for NaN and -0, which never reach here.
 
@@ -16,6 +16,11 @@ export function smaller(a: f64, b: f64): f64 {
 /** @inline */
 export function nowUs(): f64 {
   return getF64(SLOT + Slot.NowUs);
+}
+
+/** Loads that do not depend on each other stand in for a prefetch, if their result is used. @inline */
+export function keepLoads(fetched: i32): void {
+  putI32(SLOT + Slot.Remainder, fetched);
 }
 
 /** The smallest n with 2ⁿ ≥ value. */

@@ -2,7 +2,7 @@
 // So a window with room to spare keeps a credit in its cell, and charges within it are only noted
 // here. They are appended a batch at a time, with the misses overlapped, or when anything else needs
 // a ring. Unshared memory only: another thread could not see them.
-import { nowUs } from "./arithmetic";
+import { keepLoads, nowUs } from "./arithmetic";
 import { Slot } from "./layout";
 import { getF64, getI32, putF64, putI32, SLOT } from "./machine";
 import { entryAt, isFull, push, Ring } from "./ring";
@@ -48,7 +48,7 @@ function appendNotes(): void {
   const end: i32 = first + notedBytes;
   notedBytes = 0;
   lastRecord = 0;
-  // Loads that do not depend on each other stand in for a prefetch: the rings, then their tails.
+  // Prefetches the rings, then their tails.
   let fetched: i32 = 0;
   for (let note: i32 = first; note < end; note += Note.Bytes) {
     fetched |= getI32(getI32(getI32(note + Note.Cell)) + Ring.Count);
@@ -57,7 +57,7 @@ function appendNotes(): void {
     const ring: i32 = getI32(getI32(note + Note.Cell));
     fetched |= getI32(entryAt(ring, getI32(ring + Ring.Count)));
   }
-  putI32(SLOT + Slot.Remainder, fetched);
+  keepLoads(fetched);
   for (let note: i32 = first; note < end; note += Note.Bytes) {
     const cell: i32 = getI32(note + Note.Cell);
     const ring: i32 = getI32(cell);

@@ -1,9 +1,9 @@
 // The module's exports. Numbers that are not small integers come and go through this thread's slot.
-import { nowUs } from "./arithmetic";
+import { keepLoads, nowUs } from "./arithmetic";
 import { blank, find, isBlank } from "./clients";
 import { appendDeferred } from "./deferred";
 import { clientCount, Sweep, sweep } from "./eviction";
-import { shardsEnd } from "./key";
+import { hashOf, shardsEnd } from "./key";
 import {
   Charging,
   Choice,
@@ -23,7 +23,7 @@ import { refresh } from "./migrate";
 import { assign, operate } from "./operations";
 import { replaceDefault } from "./policies";
 import { shortcut } from "./shortcut";
-import { startTable } from "./table";
+import { headFor, prefetchChains, startTable, touch } from "./table";
 import { commit, rollBack } from "./transaction";
 import { describe } from "./usage";
 
@@ -162,17 +162,41 @@ function allowRecord(record: i32): i32 {
   return outcome;
 }
 
+/** Decides the inline keys staged from `Slot.Key` on, as `allowRecords` does. Not with a `policyFor`. */
+export function allowKeys(length: i32, hasCosts: bool): void {
+  const heads: i32 = SLOT + Slot.BatchRecords;
+  const end: i32 = heads + (length << 2);
+  for (let head: i32 = heads, key: i32 = SLOT + Slot.Key; head < end; head += 4, key += 16) {
+    putI32(head, headFor(Header.Shards, hashOf(key)));
+  }
+  for (let head: i32 = heads; head < end; head += 4) putI32(head, getI32(getI32(head)));
+  prefetchChains(heads, length);
+  for (let index: i32 = 0; index < length; index++) {
+    const key: i32 = SLOT + Slot.Key + (index << 4);
+    const cost: f64 = getF64(SLOT + Slot.BatchCosts + (hasCosts ? index << 3 : 0));
+    const outcome: i32 = onKey(
+      getI32(key),
+      getI32(key + 4),
+      getI32(key + 8),
+      getI32(key + 12),
+      cost,
+      Operation.AllowAgain,
+    );
+    putByte(SLOT + Slot.BatchResults + index, outcome === Outcome.Allowed ? 1 : 0);
+  }
+}
+
 /**
- * Decides the staged records in order, at `Slot.Cost` each unless they have costs, and returns how many.
+ * Decides the staged records in order, each at its own cost or all at the first, and returns how many.
  * It stops once the handles' `epoch` has passed, since a later record may then be gone. Unshared only.
  */
-export function allowBatch(length: i32, hasCosts: bool, epoch: i32): i32 {
-  // Overlaps the records' cache misses.
+export function allowRecords(length: i32, hasCosts: bool, epoch: i32): i32 {
   let fetched: i32 = 0;
   for (let index: i32 = 0; index < length; index++) {
-    fetched |= getI32(getI32(SLOT + Slot.BatchRecords + (index << 2)) + Client.TimeUs);
+    fetched |= touch(getI32(SLOT + Slot.BatchRecords + (index << 2)));
   }
-  putI32(SLOT + Slot.Remainder, fetched);
+  keepLoads(fetched);
+  putF64(SLOT + Slot.Cost, getF64(SLOT + Slot.BatchCosts));
   for (let index: i32 = 0; index < length; index++) {
     if (hasCosts) putF64(SLOT + Slot.Cost, getF64(SLOT + Slot.BatchCosts + (index << 3)));
     const record: i32 = getI32(SLOT + Slot.BatchRecords + (index << 2));

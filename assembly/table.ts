@@ -1,6 +1,6 @@
 // Chained linear hashing: the table grows one chain at a time, into segments that double in size
 // and never move. There is no rehash pause and no stranded copy.
-import { ceilLog2 } from "./arithmetic";
+import { ceilLog2, keepLoads } from "./arithmetic";
 import { allocate } from "./heap";
 import { setI32 } from "./journal";
 import { hashOf, isLongKey, sameWords, textBytes } from "./key";
@@ -54,6 +54,22 @@ export function startTable(shard: i32): void {
   setI32(shard + Shard.ChainRoom, Table.FirstChains);
 }
 
+/** A record may lie across two cache lines. Reading at 0, for no record, does no harm. @inline */
+export function touch(record: i32): i32 {
+  return getI32(record) | getI32(record + Client.Cells);
+}
+
+/** Overlaps the cache misses of the first records of `count` chains, and then those of the second. */
+export function prefetchChains(heads: i32, count: i32): void {
+  const end: i32 = heads + (count << 2);
+  let fetched: i32 = 0;
+  for (let head: i32 = heads; head < end; head += 4) fetched |= touch(getI32(head));
+  for (let head: i32 = heads; head < end; head += 4) {
+    if (getI32(head)) fetched |= touch(getI32(getI32(head) + Client.Next));
+  }
+  keepLoads(fetched);
+}
+
 function splitChain(shard: i32): void {
   const added: i32 = getI32(shard + Shard.Chains);
   const half: i32 = 0x40000000 >> (leadingZeros(added) - 1);
@@ -68,6 +84,7 @@ function splitChain(shard: i32): void {
   // Not journaled: a reader without the lock must never find what was here before.
   putI32(newHead, 0);
   let link: i32 = chainHead(shard, added - half);
+  if (!(added & (Table.FirstChains - 1))) prefetchChains(link, Table.FirstChains);
   for (let record: i32 = getI32(link); record; record = getI32(link)) {
     if (hashOf(record) & half) {
       setI32(link, getI32(record + Client.Next));

@@ -1,5 +1,5 @@
 import { instantiateSync } from "@assemblyscript/loader";
-import { Header, Shard, Slot } from "../../assembly/layout.js";
+import { Header, Shard, Size, Slot } from "../../assembly/layout.js";
 import { createScriptCore } from "../generated/script-core.js";
 import type { Core, Host, Memory } from "./core.js";
 import { growMemory, isWasm } from "./memory.js";
@@ -27,6 +27,7 @@ export class Machine {
   slotWords!: Int32Array;
   slotFloats!: Float64Array;
   keyBytes!: Uint8Array;
+  batchResults!: Uint8Array;
 
   constructor(
     readonly memory: Memory,
@@ -63,6 +64,7 @@ export class Machine {
     this.slotWords = new Int32Array(buffer, this.slot, Slot.Journal / 4);
     this.slotFloats = new Float64Array(buffer, this.slot, Slot.Journal / 8);
     this.keyBytes = new Uint8Array(buffer, this.slot + Slot.Key, Slot.NewCells - Slot.Key);
+    this.batchResults = new Uint8Array(buffer, this.slot + Slot.BatchResults, Size.Batch);
   }
 
   private extend(bytes: number): boolean {

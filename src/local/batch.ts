@@ -1,12 +1,44 @@
-// `allowMany` over handles: their records go to the core a block at a time.
+// `allowMany` in unshared memory: records or keys go to the core a block at a time, so that their cache
+// misses overlap.
 import { Header, Size, Slot } from "../../assembly/layout.js";
 import type { Machine } from "../engine/machine.js";
-import type { Bookmark } from "./ledger.js";
+import { stageInline } from "./keys.js";
+import type { Bookmark, Target } from "./ledger.js";
+
+export type Costs = number | ArrayLike<number>;
 
 let gathered = new Int32Array(Size.Batch);
 
 interface Handle extends Bookmark {
   readonly owner: unknown;
+}
+
+/** Tells whether each has a cost of its own. */
+function stageCosts({ slotFloats }: Machine, costs: Costs, start: number, count: number): boolean {
+  const first = Slot.BatchCosts >> 3;
+  if (typeof costs === "number") slotFloats[first] = costs;
+  else for (let index = 0; index < count; index++) slotFloats[first + index] = costs[start + index];
+  return typeof costs !== "number";
+}
+
+/** Decides a block of the inline keys that follow one another from `start`, and returns how many. */
+export function allowKeys(
+  machine: Machine,
+  targets: readonly Target[],
+  start: number,
+  costs: Costs,
+  results: Uint8Array,
+): number {
+  const most = Math.min(Size.Batch, targets.length - start);
+  let count = 0;
+  for (; count < most; count++) {
+    const key = targets[start + count];
+    if (typeof key !== "string" || !stageInline(machine.slotWords, (Slot.Key >> 2) + (count << 2), key))
+      break;
+  }
+  if (count > 0) machine.core.allowKeys(count, stageCosts(machine, costs, start, count));
+  for (let index = 0; index < count; index++) results[start + index] = machine.batchResults[index];
+  return count;
 }
 
 /**
@@ -17,7 +49,7 @@ export function allowRecords(
   machine: Machine,
   owner: unknown,
   items: ArrayLike<unknown>,
-  costs: number | ArrayLike<number>,
+  costs: Costs,
   results: Uint8Array,
 ): number {
   const { length } = items;
@@ -29,17 +61,14 @@ export function allowRecords(
     if (item?.owner !== owner || item === undefined || item.epoch !== epoch || item.record === 0) return 0;
     records[index] = item.record;
   }
-  const hasCosts = typeof costs !== "number";
   for (let start = 0; start < length; start += Size.Batch) {
     const count = Math.min(Size.Batch, length - start);
-    const { slotFloats, slotWords } = machine;
-    slotWords.set(records.subarray(start, start + count), Slot.BatchRecords >> 2);
-    if (hasCosts)
-      for (let index = 0; index < count; index++)
-        slotFloats[(Slot.BatchCosts >> 3) + index] = costs[start + index];
-    else slotFloats[Slot.Cost >> 3] = costs;
-    const decided = machine.core.allowBatch(count, hasCosts, epoch);
-    results.set(new Uint8Array(machine.memory.buffer, machine.slot + Slot.BatchResults, decided), start);
+    machine.slotWords.set(records.subarray(start, start + count), Slot.BatchRecords >> 2);
+    const decided = machine.core.allowRecords(count, stageCosts(machine, costs, start, count), epoch);
+    results.set(
+      decided === Size.Batch ? machine.batchResults : machine.batchResults.subarray(0, decided),
+      start,
+    );
     if (epoch !== machine.allWords[Header.HandleEpoch >> 2]) return start + decided;
   }
   return length;

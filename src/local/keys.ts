@@ -54,6 +54,15 @@ function stageText(machine: Machine, key: string): number {
   return (length << 2) | 1;
 }
 
+/** Puts the key's four words at `at`, and tells whether it is inline. */
+export function stageInline(words: Int32Array, at: number, key: string): boolean {
+  const { length } = key;
+  if (length > Size.InlineKeyBytes) return false;
+  for (let word = 0; word < 3; word++) words[at + word] = length >> 2 > word ? wordAt(key, word << 2) : 0;
+  words[at + 3] = tailOf(key, length) | (length << 24);
+  return (words[at] | words[at + 1] | words[at + 2] | words[at + 3]) >= 0;
+}
+
 interface Caller {
   readonly machine: Machine;
   readClock(): void;

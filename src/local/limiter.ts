@@ -35,7 +35,7 @@ import {
 import { BuriedReceipts, type ReceiptFields } from "../waiting/buried.js";
 import { type Store, WaitingLimiter } from "../waiting/limiter.js";
 import type { Part } from "../waiting/line.js";
-import { allowRecords } from "./batch.js";
+import { allowKeys, allowRecords, type Costs } from "./batch.js";
 import { chargeAll } from "./charges.js";
 import { FewKeys } from "./few-keys.js";
 import { ClientHandle } from "./handle.js";
@@ -152,17 +152,18 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
       for (const key of Array.from(keys)) this.waiters.settledLine(keyOf(this.target(key)));
     ledger.tick(keys.length);
     const results = new Uint8Array(keys.length);
-    const batched =
-      this.watched || ledger.machine.shared ? 0 : allowRecords(ledger.machine, this, keys, costs, results);
-    if (batched < keys.length) this.allowEach(keys, costs, batched, results);
+    const batches = !this.watched && !ledger.machine.shared;
+    const decided = batches ? allowRecords(ledger.machine, this, keys, costs, results) : 0;
+    if (decided < keys.length) this.allowEach(keys, costs, decided, results, batches && !ledger.policyFor);
     return results;
   }
 
   private allowEach(
     keys: ArrayLike<Key | ClientHandle>,
-    costs: number | ArrayLike<number>,
+    costs: Costs,
     from: number,
     results: Uint8Array,
+    batches: boolean,
   ): void {
     const { ledger } = this;
     // Every key is checked, and `policyFor` asked, before anything is charged.
@@ -170,6 +171,11 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
     for (let index = 0; index < keys.length; index++) targets[index] = this.target(keys[index]);
     const chosen = ledger.policyFor && targets.map((target) => ledger.chooseIfNew(target));
     for (let index = from; index < targets.length; index++) {
+      const batched = batches ? allowKeys(ledger.machine, targets, index, costs, results) : 0;
+      if (batched > 0) {
+        index += batched - 1;
+        continue;
+      }
       const target = targets[index];
       const cost = typeof costs === "number" ? costs : costs[index];
       let outcome = Outcome.Undecided;

@@ -4,7 +4,7 @@ import { onBothEngines, passes } from "../support/limiter.js";
 const ONCE = { limit: 1, windowMs: 1000 };
 
 onBothEngines("keys", (make) => {
-  it("never share a budget", () => {
+  it.each([false, true])("never share a budget, alone or in a batch (shared: %s)", (shared) => {
     const odd = [
       "",
       "\0",
@@ -35,10 +35,13 @@ onBothEngines("keys", (make) => {
       ...new Set([...odd, ...surrogates, ...sized, "__proto__", "constructor", "042", "42.0"]),
       42,
     ];
-    const { limiter, at } = make(ONCE);
+    const { limiter, at } = make({ ...ONCE, shared });
     expect(keys.filter((key) => !limiter.allow(key))).toEqual([]);
     expect(keys.filter((key) => limiter.allow(key))).toEqual([]);
+    expect(limiter.allowMany(keys).includes(1)).toBe(false);
     expect(at(1000).sweep()).toBe(keys.length);
+    expect(limiter.allowMany(keys).includes(0)).toBe(false);
+    expect(keys.filter((key) => limiter.allow(key))).toEqual([]);
   });
 
   it.each([42, -7, -0, Number.MAX_SAFE_INTEGER])("%d is the same client as its digits", (key) => {
@@ -112,6 +115,19 @@ onBothEngines("handles and batches", (make) => {
       expect([results.lastIndexOf(1), results.indexOf(0)]).toEqual([699, 700]);
     }
     expect(limiter.allowMany(["a", "a", "a"], [600, 200, 100])).toEqual(Uint8Array.of(1, 0, 1));
+  });
+
+  it("a batch of short keys, long keys and handles equals the same calls one by one", () => {
+    const [single, batched] = [0, 1].map(() => make({ limit: 10, windowMs: 1000, maxClients: 400 }).limiter);
+    const keys = Array.from({ length: 3000 }, (_, index) =>
+      index % 700 === 699 ? `a longer key, number ${index % 3}` : `${(index * 7) % 450}`,
+    );
+    const costs = keys.map((_, index) => (index % 9) / 2);
+    const targets = keys.map((key, index) => (index % 1000 === 300 ? batched.client(key) : key));
+    const expected = keys.map((key, index) => +single.allow(key, costs[index]));
+    expect([...batched.allowMany(targets, costs)]).toEqual(expected);
+    expect(batched.stats().refused).toEqual(single.stats().refused);
+    expect(batched.stats().refused.capacity).toBeGreaterThan(0);
   });
 });
 
