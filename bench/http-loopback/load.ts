@@ -11,8 +11,10 @@ interface Load {
   cpuNs: number;
 }
 
-const ROUNDS = 7;
-const REQUESTS_PER_ROUND = 8000;
+const ROUNDS = 15;
+const REQUESTS_PER_ROUND = 10_000;
+/** Requests a connection has in flight, so that the kernel's share does not drown the middleware's. */
+const PIPELINING = 10;
 
 async function startServer(framework: Framework, contestant: Contestant) {
   const setup = JSON.stringify({ framework, contestant, traffic: "admitted" });
@@ -28,12 +30,18 @@ async function startServer(framework: Framework, contestant: Contestant) {
     const startMicros = await cpuMicros();
     const startMs = performance.now();
     const url = `http://127.0.0.1:${port}`;
-    const result = await autocannon({ url, connections: 20, amount: REQUESTS_PER_ROUND, sampleInt: 5 });
+    const result = await autocannon({
+      url,
+      connections: 10,
+      pipelining: PIPELINING,
+      amount: REQUESTS_PER_ROUND,
+      sampleInt: 5,
+    });
     const seconds = (performance.now() - startMs) / 1000;
-    if (result["2xx"] !== REQUESTS_PER_ROUND) throw new Error(`${framework}, ${contestant}: requests failed`);
+    if (result.non2xx + result.errors > 0) throw new Error(`${framework}, ${contestant}: requests failed`);
     return {
-      requestsPerSecond: REQUESTS_PER_ROUND / seconds,
-      cpuNs: (((await cpuMicros()) - startMicros) * 1000) / REQUESTS_PER_ROUND,
+      requestsPerSecond: result["2xx"] / seconds,
+      cpuNs: (((await cpuMicros()) - startMicros) * 1000) / result["2xx"],
     };
   }
   return { load, loads: [] as Load[], stop: () => child.disconnect() };
@@ -43,7 +51,7 @@ async function startServer(framework: Framework, contestant: Contestant) {
 export async function overLoopback(framework: Framework, contestants: Contestant[]): Promise<Load[]> {
   const servers = await Promise.all(contestants.map((contestant) => startServer(framework, contestant)));
   try {
-    for (const warmingUp of servers) await warmingUp.load();
+    for (const warmingUp of [...servers, ...servers, ...servers]) await warmingUp.load();
     for (let round = 0; round < ROUNDS; round++) {
       for (const server of servers) server.loads.push(await server.load());
     }

@@ -4,12 +4,13 @@ import { overLoopback } from "./load.js";
 
 const rows: string[][] = [];
 for (const [framework, peerName] of PEERS) {
-  const [bare, ours, peer] = await overLoopback(framework, ["bare", "headgate", "peer"]);
+  const [bare, floor, ours, peer] = await overLoopback(framework, ["bare", "floor", "headgate", "peer"]);
   const [oursNs, peerNs] = [ours.cpuNs - bare.cpuNs, peer.cpuNs - bare.cpuNs];
   rows.push([
     peerName,
     [bare, ours, peer].map(({ requestsPerSecond }) => Math.round(requestsPerSecond)).join(" / "),
     micros(bare.cpuNs),
+    micros(floor.cpuNs - bare.cpuNs),
     micros(oursNs),
     micros(peerNs),
     verdict(oursNs / peerNs, 0.5, true),
@@ -22,6 +23,7 @@ printTable(
     "Peer",
     "Requests a second: bare / Headgate / peer",
     "Bare request",
+    "Headers alone",
     "Headgate",
     "Peer",
     "Headgate / peer",

@@ -11,10 +11,13 @@ export interface Growth {
   p50Ms: number;
   p999Ms: number;
   growingMs: number;
+  /** The same, once the compilers' threads have stopped competing for the cores. */
+  growingWarmMs: number;
   evictingMs: number;
 }
 
 const CLIENTS = 1_000_000;
+const WARM_CALLS = 50_000;
 /** Longer than any contestant takes to grow. */
 const WINDOW_MS = 12_000;
 /** How long after that each contestant's own clean-up may take to start. */
@@ -71,5 +74,6 @@ answer({
   p50Ms: percentile(times, 0.5),
   p999Ms: percentile(times, 0.999),
   growingMs: percentile(times, 1),
+  growingWarmMs: percentile(times.subarray(WARM_CALLS), 1),
   evictingMs,
 } satisfies Growth);

@@ -23,6 +23,7 @@ printTable(
     "p50 µs",
     "p99.9 µs",
     "slowest growing ms",
+    "past 50,000 ms",
     "slowest evicting ms",
   ],
   results.map((result, index) => [
@@ -33,6 +34,7 @@ printTable(
     (result.p50Ms * 1000).toFixed(2),
     (result.p999Ms * 1000).toFixed(1),
     result.growingMs.toFixed(1),
+    result.growingWarmMs.toFixed(1),
     evicts(names[index]) ? result.evictingMs.toFixed(1) : "never evicts",
   ]),
 );

@@ -4,7 +4,7 @@ import { openClient } from "../../test/support/redis.js";
 import { answer, job } from "../lib/contestant.js";
 
 export interface Job {
-  contestant: "allow" | "consume" | "rate-limiter-flexible";
+  contestant: "allow" | "consume" | "rate-limiter-flexible" | "floor";
   library: string;
   port: number;
   isCluster?: boolean;
@@ -34,7 +34,17 @@ const keys = Array.from(
 );
 let calls = 0;
 
-function makeCall(): (key: string) => Promise<unknown> {
+/** What any script must do that keeps state by the server's clock: read the time, read the key, write it. */
+const FLOOR_SCRIPT = `local time = redis.call('TIME')
+redis.call('GET', KEYS[1])
+redis.call('PSETEX', KEYS[1], '60000', time[2])
+return 1`;
+
+async function makeCall(): Promise<(key: string) => Promise<unknown>> {
+  if (contestant === "floor") {
+    const sha = await redis.script("LOAD", FLOOR_SCRIPT);
+    return (key) => redis.evalsha(sha, 1, key);
+  }
   if (contestant === "rate-limiter-flexible") {
     const useRedisPackage = library !== "ioredis";
     const peer = new RateLimiterRedis({ storeClient: redis, useRedisPackage, points: 1e9, duration: 60 });
@@ -49,7 +59,7 @@ function makeCall(): (key: string) => Promise<unknown> {
   return contestant === "allow" ? (key) => limiter.allow(key) : (key) => limiter.consume(key);
 }
 
-const call = makeCall();
+const call = await makeCall();
 
 async function drive(width: number, isDone: () => boolean): Promise<void> {
   const caller = async (): Promise<void> => {

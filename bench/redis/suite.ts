@@ -17,6 +17,7 @@ const CASES: [string, Partial<Job>][] = [
   ["hybrid, exact log", { policy: HYBRID }],
   ["hybrid, `consume`", { policy: HYBRID, contestant: "consume" }],
 ];
+const FLOOR: [string, Partial<Job>] = ["three commands, no decision", { contestant: "floor" }];
 
 const whole = (value: number): string => Math.round(value).toLocaleString("en-US");
 
@@ -87,13 +88,10 @@ async function onOneServer(): Promise<void> {
       3,
       clear,
     );
-    await besidePeer(
-      `Redis, ${library}: one in flight`,
-      { port, library, inFlight: 1 },
-      0.9,
-      clear,
-      CASES.slice(0, 3),
-    );
+    await besidePeer(`Redis, ${library}: one in flight`, { port, library, inFlight: 1 }, 0.9, clear, [
+      ...CASES.slice(0, 3),
+      ...(library === "ioredis" ? [FLOOR] : []),
+    ]);
   }
   if (PARTS.includes("windows")) {
     const rows: string[][] = [];
