@@ -59,7 +59,7 @@ export function checkObject<Value>(name: string, value: Value): Value & object {
 export function checkOptions<Options>(name: string, options: Options, known: readonly string[]): Options {
   for (const option in checkObject(name, options)) {
     if (!known.includes(option)) {
-      throw new TypeError(`${name} has an unknown option ${show(option)}; it takes ${known.join(", ")}`);
+      throw new TypeError(`${name}: unknown option ${show(option)}; choose from ${known.join(", ")}`);
     }
   }
   return options;
@@ -88,12 +88,12 @@ const RESERVE_OPTIONS = ["maxDelayMs"];
 export function checkReserveUs(options: ReserveOptions | undefined): number {
   return options === undefined
     ? Infinity
-    : checkMaxDelayUs(checkOptions("reserve", options, RESERVE_OPTIONS).maxDelayMs);
+    : checkMaxDelayUs(checkOptions("reserve options", options, RESERVE_OPTIONS).maxDelayMs);
 }
 
 /** When the charge to be refunded was made, or `LONG_AGO` if that is not known. */
 export function checkChargedUs(options: RefundOptions): number {
-  const { chargedAtMs } = checkOptions("refund", options, ["chargedAtMs"]);
+  const { chargedAtMs } = checkOptions("refund options", options, ["chargedAtMs"]);
   return chargedAtMs === undefined ? LONG_AGO : toUs(checkTimeMs("chargedAtMs", chargedAtMs));
 }
 
@@ -110,14 +110,18 @@ export function checkBatch(keys: ArrayLike<unknown>, costs: number | ArrayLike<n
 export function checkEither(options: object, first: string, second: string): boolean {
   const { [first]: a, [second]: b } = options as Record<string, unknown>;
   if ((a === undefined) === (b === undefined)) {
-    throw new TypeError(`give one of ${first} and ${second}, got ${show(a)} and ${show(b)}`);
+    const got = a === undefined ? "neither" : `${show(a)} and ${show(b)}`;
+    throw new TypeError(`give one of ${first} and ${second}, got ${got}`);
   }
   return a !== undefined;
 }
 
 /** When a pause ends, given the limiter's time. */
 export function checkPauseEndMs(options: PauseOptions, nowMs: number): number {
-  const { forMs, untilMs } = checkOptions("pause", options, ["forMs", "untilMs"]) as Record<string, unknown>;
+  const { forMs, untilMs } = checkOptions("pause options", options, ["forMs", "untilMs"]) as Record<
+    string,
+    unknown
+  >;
   return checkEither(options, "forMs", "untilMs")
     ? Math.min((toUs(nowMs) + toUs(checkNumber("forMs", forMs, 0, TimeMs.Max))) / 1000, TimeMs.Max)
     : checkTimeMs("untilMs", untilMs);

@@ -27,11 +27,13 @@ interface CommandLine<Own extends Flags> {
 }
 
 /** Runs `check`, and reports its `TypeError` or `RangeError` as a fault in the command line. */
-export function asUsage<Result>(check: () => Result): Result {
+export function asUsage<Result>(check: () => Result, reword = (message: string): string => message): Result {
   try {
     return check();
   } catch (error) {
-    throw error instanceof TypeError || error instanceof RangeError ? new UsageError(error.message) : error;
+    throw error instanceof TypeError || error instanceof RangeError
+      ? new UsageError(reword(error.message))
+      : error;
   }
 }
 
@@ -70,18 +72,25 @@ function limiterOptions({
   if (window !== undefined) options.windowMs = parseDurationMs("--window", window);
   if (engine !== undefined) options.engine = choice("--engine", engine, ["wasm", "ts"]);
   // The limiter has the last word on a policy, and should say it before a long input is read.
-  asUsage(() => new RateLimiter(options).close());
+  asUsage(
+    () => new RateLimiter(options).close(),
+    (message) => message.replace(/^(rate|burst|limit) /, "--$1 ").replace(/^windowMs /, "--window, in ms, "),
+  );
   return options;
 }
 
 /** Parses the flags that every command takes, and a command's `own`. */
 export function parseCommandLine<Own extends Flags>(args: string[], own: Own): CommandLine<Own> {
   const options: Flags = { ...COMMON_FLAGS, ...own };
-  const { values, positionals, tokens } = asUsage(() =>
-    parseArgs({ args, options, allowPositionals: true, tokens: true }),
-  );
+  const config = { args, options, allowPositionals: true, tokens: true } as const;
+  const { tokens } = parseArgs({ ...config, strict: false });
+  const flags = tokens.filter((token) => token.kind === "option");
+  // Node's own message advises `--`, which is no help with a typo.
+  const unknown = flags.find(({ name }) => !Object.hasOwn(options, name));
+  if (unknown) throw new UsageError(`there is no flag ${quote(unknown.rawName)}`);
+  const { values, positionals } = asUsage(() => parseArgs(config));
   // Keeping only the last of two --limit flags would silently switch a limit off.
-  const given = tokens.flatMap((token) => (token.kind === "option" ? [token.name] : []));
+  const given = flags.map(({ name }) => name);
   const repeated = given.find((name, index) => given.indexOf(name) !== index);
   if (repeated !== undefined) throw new UsageError(`--${repeated} is given twice`);
   const common = values as Values<typeof COMMON_FLAGS>;

@@ -1,4 +1,5 @@
 import { Header, Operation, Outcome, Request, Slot } from "../../assembly/layout.js";
+import { BuriedReceipts, type ReceiptFields } from "../buried.js";
 import { GUESSED_RETRY_MS, REASONS, retryAfterMs, tightest } from "../decision.js";
 import { isWasm } from "../engine/memory.js";
 import { RateLimitError } from "../errors.js";
@@ -32,7 +33,6 @@ import {
   misuse,
   toUs,
 } from "../validate.js";
-import { BuriedReceipts, type ReceiptFields } from "../waiting/buried.js";
 import { type Store, WaitingLimiter } from "../waiting/limiter.js";
 import type { Part } from "../waiting/line.js";
 import { allowKeys, allowRecords, type Costs } from "./batch.js";
@@ -170,26 +170,27 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
     const targets = new Array<Target>(keys.length);
     for (let index = 0; index < keys.length; index++) targets[index] = this.target(keys[index]);
     const chosen = ledger.policyFor && targets.map((target) => ledger.chooseIfNew(target));
-    for (let index = from; index < targets.length; index++) {
+    for (let index = from; index < targets.length; ) {
       const batched = batches ? allowKeys(ledger.machine, targets, index, costs, results) : 0;
-      if (batched > 0) {
-        index += batched - 1;
-        continue;
+      if (batched === 0) {
+        const cost = typeof costs === "number" ? costs : costs[index];
+        results[index] = +this.allowAgain(targets[index], cost, chosen?.[index]);
       }
-      const target = targets[index];
-      const cost = typeof costs === "number" ? costs : costs[index];
-      let outcome = Outcome.Undecided;
-      if (!this.watched) {
-        outcome =
-          typeof target === "string"
-            ? ledger.allowKey(target, cost, Operation.AllowAgain)
-            : ledger.allowRecord(target, cost, Operation.AllowAgain);
-      }
-      if (outcome > Outcome.Unavailable) {
-        outcome = this.record(target, Operation.Consume, cost, 0, chosen?.[index]);
-      }
-      results[index] = +(outcome === Outcome.Allowed);
+      index += batched || 1;
     }
+  }
+
+  /** `allow`, at the reading that the last call left. */
+  private allowAgain(target: Target, cost: number, chosen: Chosen): boolean {
+    let outcome = Outcome.Undecided;
+    if (!this.watched) {
+      outcome =
+        typeof target === "string"
+          ? this.ledger.allowKey(target, cost, Operation.AllowAgain)
+          : this.ledger.allowRecord(target, cost, Operation.AllowAgain);
+    }
+    if (outcome > Outcome.Unavailable) outcome = this.record(target, Operation.Consume, cost, 0, chosen);
+    return outcome === Outcome.Allowed;
   }
 
   /** Charges every part, or none. */

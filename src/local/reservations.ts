@@ -1,5 +1,5 @@
 import { Cancellation, Operation, Receipt, Slot } from "../../assembly/layout.js";
-import type { BuriedReceipts, ReceiptFields } from "../waiting/buried.js";
+import type { BuriedReceipts, ReceiptFields } from "../buried.js";
 import type { Ledger, Target } from "./ledger.js";
 
 export function copyReceipt({ machine: { slotFloats: from } }: Ledger): ReceiptFields {

@@ -45,7 +45,7 @@ export function askPolicy(policyFor: PolicyFor | undefined, key: string): Parsed
 
 /** Which of `limits` a server's report is about, and the units that it says are used. */
 export function checkReport(report: ReportedUsage, limits: readonly Limit[]): [index: number, used: number] {
-  const options = checkOptions("adoptUsage", report, ["used", "remaining", "name"]) as Record<
+  const options = checkOptions("adoptUsage report", report, ["used", "remaining", "name"]) as Record<
     string,
     unknown
   >;

@@ -1,4 +1,5 @@
 import { Cancellation, Finding, Outcome, Receipt } from "../../assembly/layout.js";
+import { BuriedReceipts, type ReceiptFields } from "../buried.js";
 import { systemClock } from "../clock.js";
 import { REASONS, tightest, toCounts, toUsage } from "../decision.js";
 import type { RateLimiter } from "../local/limiter.js";
@@ -31,7 +32,6 @@ import {
   misuse,
   toUs,
 } from "../validate.js";
-import { BuriedReceipts, type ReceiptFields } from "../waiting/buried.js";
 import { COMMON_OPTIONS, type Store, WaitingLimiter } from "../waiting/limiter.js";
 import type { Part } from "../waiting/line.js";
 import { Channel } from "./channel.js";

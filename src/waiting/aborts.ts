@@ -1,5 +1,5 @@
 // One listener a signal, however many wait on it: adding n listeners to an EventTarget takes n² steps.
-export interface Abortable {
+interface Abortable {
   fail(error: unknown): void;
 }
 

@@ -1,3 +1,7 @@
+interface Task {
+  run(): void;
+}
+
 /** Work on waiters, done one piece at a time: a long run of releases stays off the call stack. */
 export class Agenda {
   private readonly later: Task[] = [];
@@ -46,8 +50,4 @@ export class Agenda {
       }
     }
   }
-}
-
-export interface Task {
-  run(): void;
 }

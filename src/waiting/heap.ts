@@ -6,7 +6,7 @@ export interface Ranked {
   index: number;
 }
 
-export function precedes(a: Ranked, b: Ranked): boolean {
+function precedes(a: Ranked, b: Ranked): boolean {
   return a.rank < b.rank || (a.rank === b.rank && a.order < b.order);
 }
 

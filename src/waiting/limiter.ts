@@ -35,7 +35,7 @@ const WAIT_OPTIONS = ["signal", "maxDelayMs", "priority"];
 
 /** Checks every option, and returns the longest delay that the waiter accepts. */
 function checkWaitUs(options: WaitOptions): number {
-  const { signal, maxDelayMs, priority = 0 } = checkOptions("wait", options, WAIT_OPTIONS);
+  const { signal, maxDelayMs, priority = 0 } = checkOptions("wait options", options, WAIT_OPTIONS);
   if (signal !== undefined) checkFunction("signal.addEventListener", signal?.addEventListener);
   checkNumber("priority", priority, -Infinity, Infinity);
   return checkMaxDelayUs(maxDelayMs);
@@ -53,7 +53,7 @@ export abstract class WaitingLimiter<Self> {
   /** @internal Whether anyone waits, or listens for refusals. Otherwise `allow` need not look at either. */
   watched = false;
   private readonly listeners: Listeners = { refused: new Set(), saturated: new Set(), drained: new Set() };
-  private readonly bounds: [maxQueue: number, maxQueuePerClient: number, highWaterMark: number];
+  private readonly bounds: { maxQueue: number; maxQueuePerClient: number; highWaterMark: number };
   private saturated = false;
   /** @internal Made on first use. */
   protected waiters: Queue<{ limiter: Self }> | undefined = undefined;
@@ -64,11 +64,11 @@ export abstract class WaitingLimiter<Self> {
     if (clock !== undefined) checkFunction("clock.now", clock?.now);
     if (clock?.schedule !== undefined) checkFunction("clock.schedule", clock.schedule);
     if (policyFor !== undefined) checkFunction("policyFor", policyFor);
-    this.bounds = [
-      checkWhole("maxQueue", maxQueue, 0),
-      checkWhole("maxQueuePerClient", maxQueuePerClient, 0),
-      checkWhole("highWaterMark", highWaterMark, 1, maxQueue || 1),
-    ];
+    this.bounds = {
+      maxQueue: checkWhole("maxQueue", maxQueue, 0),
+      maxQueuePerClient: checkWhole("maxQueuePerClient", maxQueuePerClient, 0),
+      highWaterMark: checkWhole("highWaterMark", highWaterMark, 1, maxQueue || 1),
+    };
   }
 
   /** @internal */
@@ -87,13 +87,13 @@ export abstract class WaitingLimiter<Self> {
         },
         depthChanged: (queueDepth) => {
           this.watch();
-          if (this.saturated ? queueDepth === 0 : queueDepth >= this.bounds[2]) {
+          if (this.saturated ? queueDepth === 0 : queueDepth >= this.bounds.highWaterMark) {
             this.saturated = !this.saturated;
             this.emit(this.saturated ? "saturated" : "drained", { queueDepth });
           }
         },
       };
-      this.waiters = new Queue(host, this.bounds[0], this.bounds[1]);
+      this.waiters = new Queue(host, this.bounds.maxQueue, this.bounds.maxQueuePerClient);
     }
     return this.waiters;
   }
@@ -154,7 +154,7 @@ export abstract class WaitingLimiter<Self> {
       key = "",
       cost = 1,
       ...waitOptions
-    } = checkOptions("throttle", options, ["key", "cost", ...WAIT_OPTIONS]);
+    } = checkOptions("throttle options", options, ["key", "cost", ...WAIT_OPTIONS]);
     if (typeof key !== "function") checkKey(key);
     if (typeof cost !== "function") checkCost(cost);
     checkWaitUs(waitOptions);

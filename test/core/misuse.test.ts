@@ -117,7 +117,7 @@ const BAD_CALLS = [
   ["pause", ["a", { forMs: -1 }], RangeError, /forMs.*-1/],
   ["adoptUsage", ["a", { used: 4 }], TypeError, /name.*"rate" or "window"/],
   ["adoptUsage", ["a", { name: "rate", used: -1 }], RangeError, /used.*-1/],
-  ["adoptUsage", ["a", { name: "rate" }], TypeError, /used and remaining/],
+  ["adoptUsage", ["a", { name: "rate" }], TypeError, /used and remaining, got neither/],
   ["setPolicy", [{ ...WINDOW, maxClients: 5 }], TypeError, /"maxClients"/],
   ["setClientPolicy", ["a", null], TypeError, /policy.*null/],
   ["setClientPolicy", ["a", Promise.resolve(WINDOW)], TypeError, /policy/],

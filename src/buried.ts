@@ -1,4 +1,4 @@
-import { Receipt } from "../../assembly/layout.js";
+import { Receipt } from "../assembly/layout.js";
 
 /** The fields of `Receipt` in assembly/layout.ts. */
 export type ReceiptFields = number[];
