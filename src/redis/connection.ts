@@ -6,7 +6,6 @@ import { misuse } from "../validate.js";
 import { SCRIPT } from "./lua/main.js";
 
 const SCRIPT_SHA = createHash("sha1").update(SCRIPT).digest("hex");
-const LARGE_BATCH_CALLS = 64;
 
 /** An ioredis `Redis` or `Cluster`, or a node-redis client, cluster or sentinel. */
 export type RedisClient = { evalsha: unknown } | { evalSha: unknown };
@@ -74,31 +73,6 @@ function connectIoredis(redis: Ioredis, events: ConnectionEvents): Connection {
   };
 }
 
-/**
- * node-redis writes once a turn. Large batches in one write are answered together, and then client and
- * server each idle while the other works. So what follows a large batch waits, in order, for the next turn.
- */
-function staggered(run: Connection["run"]): Connection["run"] {
-  const held: { isLarge: boolean; send(): void }[] = [];
-  let resting = false;
-  function sendHeld(): void {
-    resting = false;
-    for (let next = held.shift(); next; next = resting ? undefined : held.shift()) {
-      next.send();
-      resting = next.isLarge;
-    }
-    if (resting) setImmediate(sendHeld);
-  }
-  return (withSource, keys, plan) => {
-    const isLarge = keys.length >= LARGE_BATCH_CALLS;
-    if (!resting && !isLarge) return run(withSource, keys, plan);
-    return new Promise((resolve) => {
-      held.push({ isLarge, send: () => resolve(run(withSource, keys, plan)) });
-      if (!resting) sendHeld();
-    });
-  };
-}
-
 /** node-redis never sends a command twice, and joins writes by itself. */
 function connectNodeRedis(redis: NodeRedis, events: ConnectionEvents): Connection {
   redis.on("ready", events.ready).on("connect", events.ready);
@@ -106,11 +80,10 @@ function connectNodeRedis(redis: NodeRedis, events: ConnectionEvents): Connectio
     isCluster: "masters" in redis,
     keyPrefix: `${redis._keyPrefix ?? ""}`,
     isConnecting: () => redis.isOpen === true && redis.isReady === false,
-    run: staggered((withSource, keys, plan) =>
+    run: (withSource, keys, plan) =>
       withSource
         ? redis.eval(SCRIPT, { keys, arguments: [plan] })
         : redis.evalSha(SCRIPT_SHA, { keys, arguments: [plan] }),
-    ),
     together: (send) => send(),
   };
 }
