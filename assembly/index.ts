@@ -91,8 +91,14 @@ function run(record: i32, request: i32): i32 {
   const operation: i32 = request & Request.Operation;
   putI32(SLOT + Slot.Record, record);
   const held: bool = operation === Operation.Charge && getF64(SLOT + Slot.Argument) === Charging.Held;
-  const outcome: i32 =
-    held || isBlank(record) || refresh(record) ? operate(record, operation) : Outcome.Capacity;
+  let outcome: i32 = Outcome.Capacity;
+  if (held || isBlank(record) || refresh(record)) {
+    outcome = operate(record, operation);
+  } else {
+    // Left by an earlier call, under another policy.
+    putI32(SLOT + Slot.Blamed, 0);
+    putF64(SLOT + Slot.Amount, 0);
+  }
   if (request & Request.Describes) describe(getI32(SLOT + Slot.Record));
   return outcome;
 }
@@ -135,7 +141,7 @@ function onFound(record: i32, request: i32): i32 {
 export function onKey(a: i32, b: i32, c: i32, d: i32, cost: f64, request: i32): i32 {
   putF64(SLOT + Slot.Cost, cost);
   const allows: bool = isAllow(request);
-  if (allows) keepUp(1);
+  if (request === Operation.Allow) keepUp(1);
   const record: i32 = find(a, b, c, d);
   if (record) {
     if (allows) return allowRecord(record);
@@ -147,7 +153,7 @@ export function onKey(a: i32, b: i32, c: i32, d: i32, cost: f64, request: i32): 
 export function onRecord(record: i32, epoch: i32, cost: f64, request: i32): i32 {
   putF64(SLOT + Slot.Cost, cost);
   const allows: bool = isAllow(request);
-  if (allows) keepUp(1);
+  if (request === Operation.Allow) keepUp(1);
   if (revisit(record, epoch)) return allows ? allowRecord(record) : run(record, request);
   if (SHARED && allows) commit(0);
   return Outcome.Undecided;

@@ -322,7 +322,7 @@ export const enum Operation {
   Unpin = 13,
   /** A whole `allow`: takes the reading, does upkeep, decides, counts and commits. */
   Allow = 14,
-  /** The same, at the reading that the last call left. */
+  /** The same for a batch, whose `tick` has taken the reading and done the upkeep. */
   AllowAgain = 15,
 }
 

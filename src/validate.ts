@@ -97,13 +97,19 @@ export function checkChargedUs(options: RefundOptions): number {
   return chargedAtMs === undefined ? LONG_AGO : toUs(checkTimeMs("chargedAtMs", chargedAtMs));
 }
 
-/** The arguments of `allowMany`, all but each key. */
-export function checkBatch(keys: ArrayLike<unknown>, costs: number | ArrayLike<number>): void {
+/** The arguments of `allowMany`, with all but each key checked. Copied, so that no getter runs in mid-batch. */
+export function checkBatch<Item>(
+  keys: ArrayLike<Item>,
+  costs: number | ArrayLike<number>,
+): [keys: readonly Item[], costs: number | readonly number[]] {
   if (typeof keys !== "object" || typeof keys?.length !== "number") misuse("keys", "an array", keys);
-  if (typeof costs !== "object") checkCost(costs);
-  else if (costs?.length !== keys.length)
-    misuse("costs", `${keys.length} long, like the keys`, costs, RangeError);
-  else for (let index = 0; index < costs.length; index++) checkCost(costs[index]);
+  const items = Array.isArray(keys) ? keys : Array.from(keys);
+  if (typeof costs !== "object") return [items, checkCost(costs)];
+  if (costs?.length !== items.length)
+    misuse("costs", `${items.length} long, like the keys`, costs, RangeError);
+  const amounts = new Array<number>(items.length);
+  for (let index = 0; index < amounts.length; index++) amounts[index] = checkCost(costs[index]);
+  return [items, amounts];
 }
 
 /** Exactly one of two options must be given. */

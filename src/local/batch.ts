@@ -5,7 +5,7 @@ import type { Machine } from "../engine/machine.js";
 import { stageInline } from "./keys.js";
 import type { Bookmark, Target } from "./ledger.js";
 
-export type Costs = number | ArrayLike<number>;
+export type Costs = number | readonly number[];
 
 let gathered = new Int32Array(Size.Batch);
 
@@ -48,7 +48,7 @@ export function allowKeys(
 export function allowRecords(
   machine: Machine,
   owner: unknown,
-  items: ArrayLike<unknown>,
+  items: readonly unknown[],
   costs: Costs,
   results: Uint8Array,
 ): number {

@@ -146,27 +146,27 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
 
   /** 1 for each call admitted and 0 for each refused, decided in order at one clock reading. */
   allowMany(keys: ArrayLike<Key | ClientHandle>, costs: number | ArrayLike<number> = 1): Uint8Array {
-    checkBatch(keys, costs);
+    const [items, checkedCosts] = checkBatch(keys, costs);
     const { ledger } = this;
-    if (this.waiters?.depth)
-      for (const key of Array.from(keys)) this.waiters.settledLine(keyOf(this.target(key)));
-    ledger.tick(keys.length);
-    const results = new Uint8Array(keys.length);
+    if (this.waiters?.depth) for (const item of items) this.waiters.settledLine(keyOf(this.target(item)));
+    ledger.tick(items.length);
+    const results = new Uint8Array(items.length);
     const batches = !this.watched && !ledger.machine.shared;
-    const decided = batches ? allowRecords(ledger.machine, this, keys, costs, results) : 0;
-    if (decided < keys.length) this.allowEach(keys, costs, decided, results, batches && !ledger.policyFor);
+    const decided = batches ? allowRecords(ledger.machine, this, items, checkedCosts, results) : 0;
+    if (decided < items.length)
+      this.allowEach(items, checkedCosts, decided, results, batches && !ledger.policyFor);
     return results;
   }
 
   private allowEach(
-    keys: ArrayLike<Key | ClientHandle>,
+    keys: readonly (Key | ClientHandle)[],
     costs: Costs,
     from: number,
     results: Uint8Array,
     batches: boolean,
   ): void {
     const { ledger } = this;
-    // Every key is checked, and `policyFor` asked, before anything is charged.
+    // Every key is checked, and `policyFor` asked about each that is not held, before anything is charged.
     const targets = new Array<Target>(keys.length);
     for (let index = 0; index < keys.length; index++) targets[index] = this.target(keys[index]);
     const chosen = ledger.policyFor && targets.map((target) => ledger.chooseIfNew(target));

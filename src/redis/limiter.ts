@@ -139,16 +139,16 @@ export class RedisRateLimiter extends WaitingLimiter<RedisRateLimiter> {
     keys: ArrayLike<Key | RedisClientHandle>,
     costs: number | ArrayLike<number> = 1,
   ): Promise<Uint8Array> {
-    checkBatch(keys, costs);
+    const [items, checkedCosts] = checkBatch(keys, costs);
     const readingUs = this.remote.readingUs();
     // Every key and policy is checked before anything is charged.
-    const calls = Array.from(keys, (item, index) => {
+    const calls = Array.from(items, (item, index) => {
       const key = this.keyOf(item);
       return {
         key,
         terms: this.policies.for(key),
         readingUs,
-        cost: typeof costs === "number" ? costs : costs[index],
+        cost: typeof checkedCosts === "number" ? checkedCosts : checkedCosts[index],
       };
     });
     const results = new Uint8Array(calls.length);

@@ -44,6 +44,19 @@ describe.each([false, true])("shared: %s", (shared) => {
   onBothEngines("maxMemoryBytes", (make) => {
     const maxMemoryBytes = 2 ** 21;
 
+    it("names a limit when a client cannot be moved to a new policy", () => {
+      const { limiter } = make({ ...POLICY, shared, maxMemoryBytes });
+      const count = fill(limiter);
+      limiter.setPolicy({
+        limits: Array.from({ length: 8 }, (_, index) => ({ limit: 5, windowMs: 1000 + index })),
+      });
+      const refusals = Array.from({ length: count }, (_, key) => limiter.consume(key)).filter(
+        ({ reason }) => reason,
+      );
+      expect(refusals.length).toBeGreaterThan(0);
+      expect(refusals.filter(({ limit, limits }) => !limits.includes(limit)).length).toBe(0);
+    });
+
     it.each([1, 40, 4096])("holds under keys of %d characters, and recovers", (length) => {
       const { limiter, at } = make({ ...POLICY, shared, maxMemoryBytes });
       const toKey = (index) => `${index}`.padStart(length, "k");

@@ -91,9 +91,46 @@ onBothEngines("per-client policies", (make) => {
     expect(() => limiter.allowAll([{ key: "a" }, { key: "bad" }])).toThrow(SyntaxError);
     expect(limiter.allow("a")).toBe(true);
   });
+
+  it("are not asked for in mid-batch because upkeep has evicted an idle key", () => {
+    const keys = Array.from({ length: 2000 }, (_, index) => `k${index}`);
+    for (let from = 0; from < keys.length; from += 500) {
+      const admittedWhenAsked = new Set();
+      const policyFor = () => void admittedWhenAsked.add(limiter.stats().admitted);
+      const { limiter, at } = make({ ...ONCE, policyFor });
+      limiter.allowMany(keys);
+      at(5000).allowMany(keys.slice(from, from + 500));
+      expect([...admittedWhenAsked].filter((admitted) => admitted % 2000 > 0)).toEqual([]);
+    }
+  });
 });
 
 onBothEngines("handles and batches", (make) => {
+  it("a batch is not disturbed by getters that call a limiter", () => {
+    const [limiter, other] = [0, 1].map(() => make(ONCE).limiter);
+    const [a, b] = [limiter.client("a"), limiter.client("b")];
+    const stranger = other.client("c");
+    expect([limiter.allow("x"), limiter.allow("y"), a.allow(), b.allow(), stranger.allow()]).not.toContain(
+      false,
+    );
+    limiter.refund("x");
+    const costs = {
+      length: 1,
+      get 0() {
+        return limiter.peek("a key that is not inline").remaining;
+      },
+    };
+    const handles = {
+      length: 2,
+      0: a,
+      get 1() {
+        other.allowMany([stranger]);
+        return b;
+      },
+    };
+    expect([...limiter.allowMany(["a"], costs), ...limiter.allowMany(handles)]).toEqual([0, 0, 0]);
+  });
+
   it("a handle stays its client's when another takes its place", () => {
     const { limiter, at } = make(ONCE);
     const handle = limiter.client("a");

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { ManualClock } from "headgate";
 import { RedisRateLimiter } from "headgate/redis";
 import { describe, expect, it } from "vitest";
-import { hasRedis, LIBRARIES, until } from "../support/redis.js";
+import { hasRedis, LIBRARIES, openClient, until } from "../support/redis.js";
 import { admitted, newPrefix, times, useServer } from "./fixture.js";
 
 const HOUR = { windowMs: 3_600_000 };
@@ -35,6 +35,17 @@ describe.skipIf(!hasRedis).each(LIBRARIES)("with %s", (library) => {
       await a.allow("warm");
       expect(await scriptsRunBy(() => times(30, (key) => Promise.all([a.allow(key), b.peek(key)])))).toBe(1);
       expect(await scriptsRunBy(() => times(1280, (key) => a.allow(key)))).toBe(10);
+    });
+
+    it("all reach the client within a turn, so closing it then loses none", async () => {
+      const { redis, connected } = openClient(library, fixture.server.port);
+      await connected;
+      const own = new RedisRateLimiter({ redis, prefix: newPrefix(), limit: 1, ...HOUR });
+      await own.allow("warm");
+      const results = times(512, (key) => own.allow(key));
+      await new Promise(setImmediate);
+      await redis.quit();
+      expect(admitted(await results)).toBe(512);
     });
 
     it("keep the order of calls that are not awaited", async () => {
