@@ -31,6 +31,11 @@ function blame(bucket: i32, excessTicks: f64, windowWaitUs: f64): i32 {
   return excessTicks > (windowWaitUs - 1) * getF64(bucket + Bucket.Refill) ? Outcome.Rate : Outcome.Window;
 }
 
+/** Spares the next refusals the ring's two cache misses. True of the committed state, so not journaled. @inline */
+function markFull(cell: i32, forUs: f64): void {
+  if (forUs <= Mark.Credit) putI32(cell + 4, Mark.Ring | Mark.Full | toI32(forUs));
+}
+
 /** @inline */
 export function shortcut(record: i32): i32 {
   const timeUs: f64 = getF64(record + Client.TimeUs);
@@ -84,13 +89,20 @@ export function shortcut(record: i32): i32 {
       if (held * (untilUs - heldUntilUs) > 0) return Outcome.Undecided;
       if (SHARED) setJournalEnd(rememberF64(journalEnd(), cell));
       putF64(cell, held + amount);
-    } else if ((mark & Mark.Credit) >= wholeUnits) {
+    } else if ((mark & Mark.Full ? 0 : mark & Mark.Credit) >= wholeUnits) {
       if (excessTicks > 0) return Outcome.Rate;
       if (!canDefer()) return Outcome.Undecided;
       putI32(cell + 4, (mark | Mark.Deferred) - wholeUnits);
       defer(record, cell, untilUs, amount);
     } else {
       if (mark & Mark.Deferred) return Outcome.Undecided;
+      if (mark & Mark.Full) {
+        const fullForUs: f64 = timeUs + (mark & Mark.Credit) - atUs;
+        if (fullForUs > 0) {
+          if (cost === 1) return blame(bucket, excessTicks, fullForUs);
+        }
+        putI32(cell + 4, Mark.Ring);
+      }
       const ring: i32 = getI32(cell);
       const excess: f64 = heldAmount(ring) - (getF64(window + Limit.Capacity) - amount);
       const merges: bool = untilUs === getF64(ring + Ring.NewestUs);
@@ -101,7 +113,11 @@ export function shortcut(record: i32): i32 {
         const first: i32 = entryAt(ring, 0);
         if (getF64(first + Entry.Total) - getF64(ring + Ring.Base) < excess) return Outcome.Undecided;
         const waitUs: f64 = getF64(first + Entry.ExpiryUs) - atUs;
-        if (waitUs > 0) return excess > 0 ? blame(bucket, excessTicks, waitUs) : Outcome.Undecided;
+        if (waitUs > 0) {
+          if (excess <= 0) return Outcome.Undecided;
+          if (cost === 1) markFull(cell, atUs - timeUs + waitUs);
+          return blame(bucket, excessTicks, waitUs);
+        }
       }
       if (excessTicks > 0) return Outcome.Rate;
       if (getF64(ring + Ring.TidyUs) <= atUs) return Outcome.Undecided;

@@ -30,6 +30,8 @@ import {
 /** The upper half of a cell that holds a ring. */
 export const enum Mark {
   Ring = -0x40000000,
+  /** In place of a credit: for so many µs from the client's time, one more unit does not fit. */
+  Full = 0x20000000,
   /** Charges await appending; see deferred.ts. */
   Deferred = 0x10000000,
   /** Whole units that are known to fit. */
@@ -44,6 +46,11 @@ export function ringIn(cell: i32): i32 {
 export function setRing(cell: i32, ring: i32): void {
   setI32(cell, ring);
   setI32(cell + 4, Mark.Ring);
+}
+
+/** Drops what the cell knows of its ring, before the ring or the client's time changes. @inline */
+function unmark(cell: i32): void {
+  if (getI32(cell + 4) !== Mark.Ring) setI32(cell + 4, Mark.Ring);
 }
 
 /** @inline */
@@ -100,7 +107,10 @@ export function noteMerge(record: i32, untilUs: f64): void {
 
 /** The cell's ring, made now if a live amount is inline. 0 if nothing is live, or at the memory cap. */
 export function spill(record: i32, limit: i32, cell: i32): i32 {
-  if (ringIn(cell)) return ringIn(cell);
+  if (ringIn(cell)) {
+    unmark(cell);
+    return ringIn(cell);
+  }
   const heldUntilUs: f64 = windowEmptyUs(limit, cell, getF64(record + Client.TimeUs));
   const ring: i32 = heldUntilUs > nowUs() ? newRing(shardOf(record), 1) : 0;
   if (ring) {
@@ -123,7 +133,9 @@ export function readyWindow(record: i32, limit: i32, cell: i32): void {
 /** @inline */
 export function chargeWindow(record: i32, limit: i32, cell: i32, atUs: f64, amount: f64): void {
   let ring: i32 = ringIn(cell);
-  if (!ring) {
+  if (ring) {
+    unmark(cell);
+  } else {
     const heldUntilUs: f64 = expiryUs(limit, getF64(record + Client.TimeUs));
     const held: f64 = heldUntilUs > nowUs() ? getF64(cell) : 0;
     if (held > 0 && heldUntilUs !== expiryUs(limit, atUs)) {
@@ -138,7 +150,6 @@ export function chargeWindow(record: i32, limit: i32, cell: i32, atUs: f64, amou
     const tidies: bool = overflows || getF64(ring + Ring.TidyUs) <= nowUs();
     if (SHARED || tidies || isFull(ring)) chargeRing(record, ring, untilUs, amount, tidies);
     else push(ring, getI32(ring + Ring.Count), untilUs, amount);
-    if (getI32(cell + 4) !== Mark.Ring) setI32(cell + 4, Mark.Ring);
   }
 }
 

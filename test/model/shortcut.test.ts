@@ -80,6 +80,51 @@ describe.each(ENGINES)("the fast path (%s)", (engine) => {
     }
   });
 
+  it.each([false, true])("trusts a remembered refusal only while it holds (shared: %s)", (shared) => {
+    const changes = [
+      () => {},
+      (limiter) => limiter.refund("a"),
+      // A client with a policy of its own is refunded by another route.
+      (limiter, policy) => {
+        limiter.setClientPolicy("a", policy);
+        limiter.allow("a");
+        limiter.refund("a");
+      },
+      (limiter) => limiter.charge("a"),
+      (limiter) => limiter.reserve("a").cancel(),
+      (limiter) => limiter.allow("a", 0.5),
+      (limiter, policy) => limiter.setPolicy({ ...policy, limit: 4 }),
+    ];
+    const policies = [
+      { limit: 3.5, windowMs: 1000 },
+      { limit: 3.5, windowMs: 1000, rate: 0.9, burst: 3.5 },
+      { limit: 3.5, windowMs: 268_000, rate: 1, burst: 3.5 },
+      // Too long to be remembered.
+      { limit: 3.5, windowMs: 300_000 },
+    ];
+    for (const policy of policies) {
+      for (const change of changes) {
+        const clock = new ManualClock();
+        const [limiter, model] = [
+          create({ ...policy, clock, shared }),
+          new ModelLimiter({ ...policy, clock }),
+        ];
+        const ask = (atMs) => {
+          clock.set(atMs);
+          const before = limiter.stats().refused;
+          limiter.allow("a");
+          const [reason] =
+            Object.entries(limiter.stats().refused).find(([name, count]) => count > before[name]) ?? [];
+          expect(reason, `${change} at ${atMs}`).toBe(model.consume("a").reason);
+        };
+        [0, 1, 2, 3, 4].forEach(ask);
+        for (const subject of [limiter, model]) change(subject, policy);
+        for (const atMs of [5, 6]) ask(atMs);
+        for (const pastMs of [-0.001, 0, 0, 1]) ask(policy.windowMs + pastMs);
+      }
+    }
+  });
+
   it("admits nothing extra when logs cannot grow", () => {
     const options = { limit: 40, windowMs: 1000, clock: new ManualClock() };
     const [limiter, model] = [create({ ...options, maxMemoryBytes: 2 ** 18 }), new ModelLimiter(options)];
