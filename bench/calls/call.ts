@@ -54,14 +54,16 @@ const limiter = new RateLimiter(HYBRID);
 const source = new KeySource("ipv4", clients);
 const random = randomSource();
 const keys: string[] = new Array(BLOCK).fill("");
+for (let index = 0; index < clients; index++) limiter.allow(source.parse(index));
 const act = call === "allowMany, by key" ? undefined : CALLS[call](limiter);
 // Kept, so that the compiler cannot do without the results.
 const results: unknown[] = [];
 
-function block(): number {
+function block(): number | Promise<number> {
   if (!act) results[0] = limiter.allowMany(keys);
   else for (let index = 0; index < BLOCK; index++) results[index & 7] = act(keys[index]);
-  return BLOCK;
+  const last = results[(BLOCK - 1) & 7];
+  return last instanceof Promise ? last.then(() => BLOCK) : BLOCK;
 }
 
 function prepare(): void {

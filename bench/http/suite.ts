@@ -4,6 +4,9 @@ import type { Contestant } from "./apps.js";
 import type { Job, Timing } from "./in-process.js";
 import { micros, PEERS } from "./peers.js";
 
+/** One process differs from the next by more than the middleware adds, so the median is taken. */
+const ROUNDS = 5;
+
 const CASES: [name: string, Pick<Job, "traffic" | "addressPrefix">][] = [
   ["admitted, IPv4", { traffic: "admitted", addressPrefix: "10.0." }],
   ["admitted, IPv6", { traffic: "admitted", addressPrefix: "2001:db8:1:2:3:4:" }],
@@ -12,12 +15,18 @@ const CASES: [name: string, Pick<Job, "traffic" | "addressPrefix">][] = [
 
 const rows = CASES.flatMap(([name, setup], index) =>
   PEERS.map(([framework, peerName]) => {
-    const time = (contestant: Contestant): Timing =>
-      runAlone(new URL("in-process.ts", import.meta.url), { ...setup, framework, contestant });
-    const [ours, peer] = [time("headgate"), time("peer")];
+    const contestants: Contestant[] = index === 0 ? ["headgate", "peer", "floor"] : ["headgate", "peer"];
+    const rounds = Array.from({ length: ROUNDS }, () =>
+      contestants.map((contestant) =>
+        runAlone<Timing>(new URL("in-process.ts", import.meta.url), { ...setup, framework, contestant }),
+      ),
+    );
+    const [ours, peer, floor] = contestants.map(
+      (_, place) => rounds.map((round) => round[place]).sort((a, b) => a.addedNs - b.addedNs)[ROUNDS >> 1],
+    );
     const status = setup.traffic === "admitted" ? 200 : 429;
     deepStrictEqual([ours.status, peer.status, ours.quotaHeaders], [status, status, peer.quotaHeaders]);
-    const floorNs = index === 0 ? time("floor").addedNs : undefined;
+    const floorNs = floor?.addedNs;
     return [
       peerName,
       name,
