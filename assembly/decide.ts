@@ -26,7 +26,7 @@ export function limitReadyUs(limit: i32, cell: i32, timeUs: f64, amount: f64): f
 
 /**
  * Finds the earliest time at which `Slot.Cost` passes every limit, and changes no state. Leaves
- * `Slot.Amount` and `Slot.GrantUs`, and returns what stands in the way of now.
+ * `Slot.Amount`, `Slot.GrantUs` and `Slot.Blamed`, and returns what stands in the way of now.
  */
 export function decide(record: i32): i32 {
   const policy: i32 = policyOf(record);
@@ -35,6 +35,7 @@ export function decide(record: i32): i32 {
   const amount: f64 = cost === 1 ? scale : toAmount(cost, scale);
   let grantUs: f64 = nowUs();
   let outcome: i32 = Outcome.Allowed;
+  putI32(SLOT + Slot.Blamed, 0);
   if (amount > getF64(policy + Policy.MaxAmount)) {
     grantUs = Infinity;
     outcome = Outcome.Cost;

@@ -145,7 +145,6 @@ export function operate(record: i32, operation: i32): i32 {
     if (!isBlank(record)) remove(shardOf(record), record, !hasExtraFlag(record, ExtraFlag.Vacant));
     return Outcome.Allowed;
   }
-  putI32(SLOT + Slot.Blamed, 0);
   const outcome: i32 = decide(record);
   if (operation === Operation.Forecast) {
     if (outcome !== Outcome.Cost)
@@ -161,10 +160,8 @@ export function operate(record: i32, operation: i32): i32 {
     return outcome;
   } else if (getF64(SLOT + Slot.Amount) === 0 || getI32(Header.EvictsLeastUsed) || makeRoom(record, false)) {
     // Making room has used the slot.
-    putI32(SLOT + Slot.Blamed, 0);
     return decide(record);
   }
-  putI32(SLOT + Slot.Blamed, 0);
   decide(record);
   return Outcome.Capacity;
 }

@@ -55,7 +55,7 @@ export function reserve(record: i32): bool {
   const grantUs: f64 = getF64(SLOT + Slot.GrantUs);
   const amount: f64 = getF64(SLOT + Slot.Amount);
   if (grantUs > nowUs() && !backlogFits(record, amount)) return false;
-  if (!extraOf(record) && !ensureExtra(record, Client.CellBytes)) return false;
+  if (!ensureExtra(record, Client.CellBytes)) return false;
   const receipt: i32 = SLOT + Slot.Receipt;
   const extra: i32 = extraOf(record);
   putF64(receipt + Receipt.GrantUs, grantUs);

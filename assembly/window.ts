@@ -92,7 +92,6 @@ export function windowReadyUs(limit: i32, cell: i32, timeUs: f64, amount: f64): 
 export function windowUsed(limit: i32, cell: i32, timeUs: f64, atUs: f64, drops: bool): f64 {
   const ring: i32 = ringIn(cell);
   if (!ring) return expiryUs(limit, timeUs) > atUs ? getF64(cell) : 0;
-  if (getF64(entryAt(ring, 0) + Entry.ExpiryUs) > atUs) return heldAmount(ring);
   const expired: i32 = countExpired(ring, atUs);
   const used: f64 = heldAmount(ring) - amountOfFirst(ring, expired);
   if (drops) dropFirst(ring, expired);

@@ -11,6 +11,7 @@ interface Load {
   cpuNs: number;
 }
 
+const WARM_UP_ROUNDS = 3;
 const ROUNDS = 15;
 const REQUESTS_PER_ROUND = 10_000;
 /** Requests a connection has in flight, so that the kernel's share does not drown the middleware's. */
@@ -51,8 +52,7 @@ async function startServer(framework: Framework, contestant: Contestant) {
 export async function overLoopback(framework: Framework, contestants: Contestant[]): Promise<Load[]> {
   const servers = await Promise.all(contestants.map((contestant) => startServer(framework, contestant)));
   try {
-    for (const warmingUp of [...servers, ...servers, ...servers]) await warmingUp.load();
-    for (let round = 0; round < ROUNDS; round++) {
+    for (let round = 0; round < WARM_UP_ROUNDS + ROUNDS; round++) {
       for (const server of servers) server.loads.push(await server.load());
     }
   } finally {
@@ -61,7 +61,7 @@ export async function overLoopback(framework: Framework, contestants: Contestant
   return servers.map(({ loads }) => {
     const median = (field: keyof Load): number =>
       percentile(
-        loads.map((load) => load[field]),
+        loads.slice(WARM_UP_ROUNDS).map((load) => load[field]),
         0.5,
       );
     return { requestsPerSecond: median("requestsPerSecond"), cpuNs: median("cpuNs") };

@@ -82,8 +82,8 @@ function limiterOptions({
 /** Parses the flags that every command takes, and a command's `own`. */
 export function parseCommandLine<Own extends Flags>(args: string[], own: Own): CommandLine<Own> {
   const options: Flags = { ...COMMON_FLAGS, ...own };
-  const config = { args, options, allowPositionals: true, tokens: true } as const;
-  const { tokens } = parseArgs({ ...config, strict: false });
+  const config = { args, options, allowPositionals: true };
+  const { tokens } = parseArgs({ ...config, strict: false, tokens: true });
   const flags = tokens.filter((token) => token.kind === "option");
   // Node's own message advises `--`, which is no help with a typo.
   const unknown = flags.find(({ name }) => !Object.hasOwn(options, name));

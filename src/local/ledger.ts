@@ -92,6 +92,7 @@ export class Ledger {
   /** One operation at the limiter's present time. `request` may add `Request.Describes` to it. Locks stay held. */
   operate(target: Target, request: number, cost: number, argument: number, chosen: Chosen): Outcome {
     this.machine.slotFloats[Slot.Argument >> 3] = argument;
+    // The usual call has no choice to stage, and is quicker for not asking.
     const outcome =
       typeof target === "string"
         ? callWithKey(this, target, cost, chosen === undefined ? request : request | this.stageChoice(chosen))

@@ -325,6 +325,7 @@ export class RateLimiter extends WaitingLimiter<RateLimiter> {
 
   /** Decides, counts, and reports a refusal. */
   private record(target: Target, request: number, cost: number, argument: number, chosen?: Chosen): Outcome {
+    // `decide` would come to the same, but the usual call is quicker without it.
     const outcome = this.watched
       ? this.decide(target, request, cost, argument, chosen)
       : this.ledger.perform(target, request, cost, argument, chosen);

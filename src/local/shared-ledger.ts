@@ -43,10 +43,9 @@ export class SharedLedger extends Ledger {
   }
 
   override tick(calls: number): void {
-    this.readClock();
     this.presence.restock();
     try {
-      this.machine.core.tick(calls);
+      super.tick(calls);
     } catch (error) {
       // The time is in by then; only some upkeep is left for later.
       abandon(this.alone, error);

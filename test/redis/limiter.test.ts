@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { ManualClock } from "headgate";
 import { RedisRateLimiter } from "headgate/redis";
 import { describe, expect, it } from "vitest";
-import { hasRedis, LIBRARIES, openClient, until } from "../support/redis.js";
+import { hasRedis, LIBRARIES, until } from "../support/redis.js";
 import { admitted, newPrefix, times, useServer } from "./fixture.js";
 
 const HOUR = { windowMs: 3_600_000 };
@@ -38,8 +38,7 @@ describe.skipIf(!hasRedis).each(LIBRARIES)("with %s", (library) => {
     });
 
     it("all reach the client within a turn, so closing it then loses none", async () => {
-      const { redis, connected } = openClient(library, fixture.server.port);
-      await connected;
+      const redis = await fixture.server.connect(library);
       const own = new RedisRateLimiter({ redis, prefix: newPrefix(), limit: 1, ...HOUR });
       await own.allow("warm");
       const results = times(512, (key) => own.allow(key));
